@@ -20,10 +20,10 @@ from playwright.sync_api import sync_playwright
 from acklake.lake import raw
 from acklake.lake.head import read_head
 from acklake.lake.lease import leased
-from acklake.lake.location import open_store
 from acklake.lake.schemas import schemas
-from acklake.lake.spark import SMALL_INPUT_BYTES, start_spark
-from acklake.lake.tables import COMPACT_EVERY, Change, Transaction
+from acklake.lake.spark.session import SMALL_INPUT_BYTES, start_spark
+from acklake.lake.spark.transaction import COMPACT_EVERY, Change, Transaction
+from acklake.lake.storage.location import open_store
 from acklake.settings import load_settings
 from benchmarks.fleet import CAPTURES_PER_DAY, INTERVAL, SERVERS, Fleet
 from benchmarks.measuring import acklake, timed

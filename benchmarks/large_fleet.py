@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from acklake.formats.findings import STANDING_RULES
 from acklake.lake.raw import land
-from acklake.lake.store import FolderStore
+from acklake.lake.storage.base import FolderStore
+from acklake.model.findings import STANDING_RULES
 from benchmarks.fleet import SERVERS, Fleet
 from benchmarks.measuring import acklake
 

@@ -19,8 +19,8 @@ from pathlib import Path
 
 import nats
 
-from acklake.capture.stores import read_stores
-from acklake.drill.ports import free_port
+from acklake.capture.stores.folders import read_stores
+from acklake.drill.lab.ports import free_port
 
 # The stream's name, the bytes of each payload, and the compression.
 CASES = (

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from acklake.formats.drill import DETAILS_FILE, HISTORY_FILE, SNAPSHOTS_FILE
+from acklake.model.drill import DETAILS_FILE, HISTORY_FILE, SNAPSHOTS_FILE
 from acklake.pipeline.drill import drill
 from acklake.settings import Settings
 from acklake.settings.operations import Drills

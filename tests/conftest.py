@@ -6,13 +6,13 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from acklake.errors import AcklakeError
-from acklake.lake.java import find_java
+from acklake.lake.spark.java import find_java
 from acklake.settings import Settings
 from tests.support.command import run_command
 from tests.support.processes import ROOT
 from tests.support.s3_server import S3Server
 
-pytest_plugins = ["tests.support.lakes"]
+pytest_plugins = ["tests.support.lakes", "tests.support.channels"]
 
 # Nothing of the developer's own set-up may reach a test.
 for name in list(os.environ):
@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
-        if "s3" in item.fixturenames:
+        if {"s3", "mailpit"} & set(item.fixturenames):
             item.add_marker(pytest.mark.servers)
 
 
@@ -56,8 +56,8 @@ def _own_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def spark():
     """The one JVM, with the Delta and S3 jars. Steps that run in this process find and share it."""
-    from acklake.lake.location import open_store
-    from acklake.lake.spark import start_spark
+    from acklake.lake.spark.session import start_spark
+    from acklake.lake.storage.location import open_store
 
     try:
         find_java()

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from acklake.lake.packaged import packaged_texts
-from acklake.report.advice import RULES
 from acklake.settings import Budget, Probe, Settings
+from acklake.status.advice import RULES
 from infra.write_tables_page import PAGE, page
 from tests.support.processes import ROOT
 

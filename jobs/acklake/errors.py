@@ -1,4 +1,4 @@
-"""The error that users see."""
+"""The errors that users see."""
 
 
 class AcklakeError(Exception):
@@ -7,3 +7,7 @@ class AcklakeError(Exception):
 
 class PartlyDone(AcklakeError):
     """Trying again would repeat the part that worked."""
+
+
+class FormatError(ValueError):
+    """Input that is not what it should be. The message is one line, and quotes no payload or secret."""

@@ -3,9 +3,9 @@
 import gzip
 from pathlib import Path
 
-from acklake.capture.saved import read_snapshots
-from acklake.formats.snapshot import ServerRecord
+from acklake.capture.saved.replies import read_snapshots
 from acklake.lake.raw import SNAPSHOT_FILE
+from acklake.model.snapshot import ServerRecord
 
 
 def read(*paths, cluster=None):

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from acklake.capture.saved import read_snapshots
+from acklake.capture.saved.replies import read_snapshots
 from acklake.lake.raw import land
 from acklake.lake.schemas import schemas
-from acklake.lake.store import FolderStore
+from acklake.lake.storage.base import FolderStore
 from tests.rules.test_incidents import STORIES as INCIDENT_STORIES
 from tests.rules.test_stories import STORIES
 from tests.support.command import sql

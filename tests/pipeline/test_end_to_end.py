@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from deltalake import DeltaTable
 
-from acklake.lake.location import open_store
 from acklake.lake.schemas import schemas
+from acklake.lake.storage.location import open_store
 from acklake.settings import load_settings
 from tests.support.command import sql
 from tests.support.damage import cut_a_block, fill_blocks, wait_for_copies

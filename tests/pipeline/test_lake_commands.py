@@ -12,7 +12,7 @@ import pytest
 
 from acklake.lake.head import read_head
 from acklake.lake.schemas import schemas, views
-from acklake.lake.store import FolderStore
+from acklake.lake.storage.base import FolderStore
 from tests.support.command import run_command, sql
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Reader
-from acklake.pipeline.latest import among_rebuilt, latest_runs
+from acklake.pipeline.judging.latest import among_rebuilt, latest_runs
 
 OLD, NEW, DRILL, NEXT_DRILL = (
     Manifest(capture_id=name, kind="history", source=source)

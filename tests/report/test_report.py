@@ -13,8 +13,8 @@ from acklake.report.digest import read_digest
 from acklake.report.html import render_report, report_letter
 from acklake.report.mail import compose
 from acklake.settings import Settings
-from tests.report.made_up import HOSTILE, MadeUpLake, ago, crowded, hostile
 from tests.support.command import run_command
+from tests.support.made_up import HOSTILE, MadeUpLake, ago, crowded, hostile
 
 GMAIL_CLIPS_AT = 102_000
 GREEN = "#16794c"

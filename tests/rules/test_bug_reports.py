@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from acklake.capture.snapshot import snapshot_capture
-from acklake.formats.snapshot import ServerRecord
-from acklake.report.advice import advise
+from acklake.model.snapshot import ServerRecord
+from acklake.status.advice import advise
 from tests.support.judging import judge_captures
 from tests.support.processes import ROOT
 

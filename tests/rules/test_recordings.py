@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from acklake.capture.saved import read_snapshots
+from acklake.capture.saved.replies import read_snapshots
 from tests.support.judging import judge_captures
 from tests.support.processes import ROOT
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from acklake.lake.raw import land
-from acklake.lake.store import FolderStore
-from acklake.pipeline.batch import plan_batch
-from acklake.pipeline.snapshots import process_snapshots
+from acklake.lake.storage.base import FolderStore
+from acklake.pipeline.judging.batch import plan_batch
+from acklake.pipeline.judging.snapshots import process_snapshots
 
 NO_ALARM = ("fsync_exposure", "known_bug", "unobserved")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from acklake.lake.head import read_head
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
+from acklake.lake.storage.location import open_store
 from acklake.settings import load_settings
 from tests.support.command import run_command
 

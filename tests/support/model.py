@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, field
 
 from acklake.capture.snapshot import snapshot_capture
-from acklake.formats.snapshot import ServerRecord
+from acklake.model.snapshot import ServerRecord
 from tests.support.stories import NODES, START, at
 
 SIZE = 50

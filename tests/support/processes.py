@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from acklake.drill.ports import free_port as free_port
+from acklake.drill.lab.ports import free_port as free_port
 
 ROOT = Path(__file__).parents[2]
 TOOL_FOLDERS = [ROOT / ".tools" / "bin", ROOT / ".tools" / "conda" / "bin"]

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from acklake.capture.snapshot import snapshot_capture
-from acklake.formats.snapshot import ServerRecord
+from acklake.model.snapshot import ServerRecord
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 NODES = ("n1", "n2", "n3")

@@ -10,10 +10,10 @@ from playwright.sync_api import expect, sync_playwright
 from acklake.report.digest import read_digest
 from acklake.report.html import render_report
 from acklake.settings import Settings
-from tests.report.made_up import HOSTILE, crowded, hostile
 from tests.support.browser import PAGES, QUIET, serving, visit
 from tests.support.command import run_command, sql
 from tests.support.lakes import copy_lake
+from tests.support.made_up import HOSTILE, crowded, hostile
 from tests.support.processes import find_tool
 
 pytestmark = pytest.mark.system

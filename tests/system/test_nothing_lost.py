@@ -12,11 +12,11 @@ import pytest
 from deltalake import DeltaTable
 from filelock import FileLock
 
-from acklake.lake import delta_log
 from acklake.lake.head import read_head
 from acklake.lake.lease import Lease
-from acklake.lake.tables import Transaction
-from acklake.pipeline import ingest
+from acklake.lake.spark.transaction import Transaction
+from acklake.lake.storage import delta_log
+from acklake.pipeline.judging import ingest
 from tests.support.lakes import (
     assert_undisturbed,
     copy_lake,

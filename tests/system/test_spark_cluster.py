@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from acklake.lake.jars import lake_jars
+from acklake.lake.spark.jars import lake_jars
 from acklake.settings import load_settings
 from tests.support.lakes import assert_undisturbed, copy_lake, import_later_rounds
 from tests.support.processes import ROOT, kill, spawn

@@ -4,10 +4,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from acklake.capture import audit, jepsen, ledgers, saved, store_layout, stores
-from acklake.errors import AcklakeError
-from acklake.formats import FormatError, archives
+from acklake.capture.histories import jepsen
+from acklake.capture.ledgers import ledger_file
+from acklake.capture.saved import audit, replies
+from acklake.capture.stores import folders, layout
+from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import Capture, Reject
+from acklake.text import archives
 
 MAX_ARCHIVE_DEPTH = 3
 
@@ -22,9 +25,9 @@ def read_evidence(
     search = _Search(workdir, cluster, run_options or jepsen.RunOptions())
     for path in paths:
         yield from search.visit(path)
-    yield from stores.read_stores(search.stream_folders, cluster, given=paths, unpacked=search.unpacked)
+    yield from folders.read_stores(search.stream_folders, cluster, given=paths, unpacked=search.unpacked)
     beside_stores = bool(search.stream_folders)
-    yield from saved.read_snapshots(search.other_files, cluster, named=set(paths), beside_stores=beside_stores)
+    yield from replies.read_snapshots(search.other_files, cluster, named=set(paths), beside_stores=beside_stores)
 
 
 class _Search:
@@ -42,19 +45,19 @@ class _Search:
             return
         self._seen.add(path.resolve())
         try:
-            if store_layout.is_stream_folder(path):
+            if layout.is_stream_folder(path):
                 self.stream_folders.append(path)
             elif jepsen.is_run(path):
                 yield from jepsen.read_run(path, self.run_options, self.workdir)
             elif path.is_dir():
                 # Links last, so that a run is met under its own name before `latest` leads to it.
                 for child in sorted(path.iterdir(), key=lambda child: (child.is_symlink(), child.name)):
-                    if not child.name.startswith((".", "__MACOSX")) and child.name != store_layout.RAFT_FOLDER:
+                    if not child.name.startswith((".", "__MACOSX")) and child.name != layout.RAFT_FOLDER:
                         yield from self.visit(child, depth)
             elif path.is_file() and archives.is_archive(path) and not audit.is_audit_archive(path):
                 yield from self.visit(self._unpack(path, depth), depth + 1)
-            elif path.is_file() and ledgers.is_ledger_file(path):
-                yield ledgers.ledger_capture(path, self.cluster)
+            elif path.is_file() and ledger_file.is_ledger_file(path):
+                yield ledger_file.ledger_capture(path, self.cluster)
             elif path.is_file():
                 self.other_files.append(path)
         except (FormatError, OSError) as error:

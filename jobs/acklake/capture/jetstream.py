@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from acklake.formats import FormatError
-from acklake.formats.documents import Document
-from acklake.formats.snapshot import Jsz, ServerRecord, Time
+from acklake.errors import FormatError
+from acklake.model.snapshot import Jsz, ServerRecord, Time
+from acklake.text.documents import Document
 
 # One page for all accounts: older servers page in no fixed order, so their pages overlap and skip.
 ALL_ACCOUNTS = 1_000_000

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from acklake.capture import monitoring, names, streaming, system_account
-from acklake.capture.addresses import Address, is_url, parse_addresses
-from acklake.capture.connection import DEFAULT_TIMEOUT_S
-from acklake.capture.login import with_nats_defaults
+from acklake.capture import names, streaming
+from acklake.capture.nats import monitoring, system_account
+from acklake.capture.nats.addresses import Address, is_url, parse_addresses
+from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S
+from acklake.capture.nats.login import with_nats_defaults
 from acklake.capture.snapshot import cluster_name, snapshot_capture
 from acklake.errors import AcklakeError
-from acklake.formats.snapshot import ServerRecord
 from acklake.lake.raw import Capture, Reject
+from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
 
 __all__ = ["capture_cluster", "is_url"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from acklake.capture.jetstream import DISABLED
 from acklake.capture.snapshot import UNKNOWN_PEER, raft_groups
-from acklake.formats.snapshot import Group, ServerRecord
+from acklake.model.snapshot import Group, ServerRecord
 
 UNNAMED = "unnamed"
 # Without a server_name a server goes by its id, which is new at each start.

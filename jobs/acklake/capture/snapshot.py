@@ -9,9 +9,9 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from acklake.formats.readings import Reading
-from acklake.formats.snapshot import Group, ServerRecord
 from acklake.lake.raw import READINGS_FILE, SNAPSHOT_FILE, Capture, Reject
+from acklake.model.readings import Reading
+from acklake.model.snapshot import Group, ServerRecord
 
 # How a server names a peer that it has not heard from since it started.
 UNKNOWN_PEER = "Server name unknown at this time"

@@ -6,8 +6,7 @@ from pydantic import BaseModel
 
 from acklake.capture.jetstream import validate
 from acklake.capture.snapshot import raft_groups
-from acklake.formats.documents import Document
-from acklake.formats.snapshot import (
+from acklake.model.snapshot import (
     Account,
     Consumer,
     Count,
@@ -22,6 +21,7 @@ from acklake.formats.snapshot import (
     StreamState,
     Time,
 )
+from acklake.text.documents import Document
 
 ACCOUNT = "streaming"
 CHANNELS_QUERY = "streaming/channelsz?subs=1"

@@ -76,7 +76,7 @@ def _with_flags(configured: "Drills", flags: dict[str, tuple[str, Any]]) -> "Dri
 
 
 def _print_drills(drilled: list["Drilled"]) -> None:
-    from acklake.report.words import counted, plain
+    from acklake.text.words import counted, plain
 
     for each in drilled:
         facts = [counted(each.details.acknowledged_count, "ack"), counted(each.snapshots, "snapshot")]

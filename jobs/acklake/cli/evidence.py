@@ -14,7 +14,7 @@ from acklake.cli.options import ClusterName, Config, Format, FormatOption, Lake,
 from acklake.errors import AcklakeError
 
 if TYPE_CHECKING:
-    from acklake.capture.jepsen import RunOptions
+    from acklake.capture.histories.jepsen import RunOptions
     from acklake.pipeline.capture import Landed
     from acklake.settings import Cluster
 
@@ -100,7 +100,7 @@ def check(
     from acklake.pipeline import capture
     from acklake.pipeline import check as step
     from acklake.report import terminal
-    from acklake.report.verdict import EXIT_CODES
+    from acklake.status.verdict import EXIT_CODES
 
     settings = options.settings(config, suites=suites)
     live = [text for text in inputs or [] if capture.is_live(settings, text)]
@@ -129,7 +129,7 @@ def print_landed(landed: list["Landed"], output: Format) -> None:
     if output is Format.JSON:
         options.print_json([item.manifest.model_dump(include=fields) | {"is_new": item.is_new} for item in landed])
         return
-    from acklake.report.words import counted, plain
+    from acklake.text.words import counted, plain
 
     for item in landed:
         if item.servers:
@@ -146,7 +146,7 @@ def print_landed(landed: list["Landed"], output: Format) -> None:
 
 
 def _print_readings(landed: "Landed") -> None:
-    from acklake.report.words import counted, plain
+    from acklake.text.words import counted, plain
 
     cluster, readings = landed.manifest.cluster, landed.readings
     if readings:

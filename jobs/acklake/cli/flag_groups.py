@@ -11,7 +11,7 @@ from acklake.cli.options import duration
 from acklake.errors import AcklakeError
 
 if TYPE_CHECKING:
-    from acklake.capture.jepsen import RunOptions
+    from acklake.capture.histories.jepsen import RunOptions
     from acklake.settings import Cluster
 
 Command = Callable[..., None]
@@ -56,7 +56,7 @@ def run_flags(
     sync_interval: Annotated[Text, fault_test(help="Such as 10s, or always.")] = None,
     lazyfs: Annotated[bool | None, fault_test(help="Whether kills dropped unsynced writes.")] = None,
 ) -> "RunOptions":
-    from acklake.capture.jepsen import RunOptions
+    from acklake.capture.histories.jepsen import RunOptions
 
     names = tuple(name.strip() for name in nodes.split(",") if name.strip()) if nodes else None
     return RunOptions(names, concurrency, nats_version, sync_interval, lazyfs)

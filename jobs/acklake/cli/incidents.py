@@ -62,7 +62,8 @@ def silence(
 ) -> None:
     """Keep matching incidents out of the verdict for a time. Their findings are still recorded."""
     from acklake.pipeline import incidents
-    from acklake.report import terminal, words
+    from acklake.report import terminal
+    from acklake.text import words
 
     settings = options.settings(config, lake=lake)
     if list_:

@@ -18,7 +18,7 @@ from acklake.cli.options import Config, Format, FormatOption, Lake, Suites
 
 if TYPE_CHECKING:
     from acklake.lake.raw import Manifest
-    from acklake.report.overview import Overview
+    from acklake.status.overview import Overview
 
 log = logging.getLogger(__name__)
 
@@ -153,7 +153,7 @@ def _print_overview(state: "Overview", output: Format, **more: Any) -> None:
 
 
 def _gate(state: "Overview", fail_on: Level | None) -> None:
-    from acklake.report.verdict import EXIT_CODES
+    from acklake.status.verdict import EXIT_CODES
 
     level = state.verdict.gate
     if fail_on and level in (fail_on, "critical", "unknown"):

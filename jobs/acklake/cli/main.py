@@ -49,7 +49,7 @@ def _common(
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from acklake.report.words import plain
+        from acklake.text.words import plain
 
         print(plain(self.format(record)), file=sys.stderr)
 

@@ -45,7 +45,7 @@ def maintain(
 ) -> None:
     """Apply the retention that is set, merge small files, and delete those that no table uses."""
     from acklake.pipeline import maintain as step
-    from acklake.report.words import counted
+    from acklake.text.words import counted
 
     done = step.maintain(options.settings(config, lake=lake), dry_run=dry_run)
     if output is Format.JSON:
@@ -61,8 +61,8 @@ def maintain(
 
 def doctor(lake: Lake = None, config: Config = None, output: FormatOption = Format.TEXT) -> None:
     """Check Java, the jars, the lake, each cluster and the mail server. Exit 3 if anything is wrong."""
-    from acklake.pipeline.doctor import examine
-    from acklake.report.words import plain
+    from acklake.doctor.examination import examine
+    from acklake.text.words import plain
 
     diagnoses = []
     for diagnosis in examine(options.settings(config, lake=lake)):

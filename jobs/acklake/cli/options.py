@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from acklake.errors import AcklakeError
-from acklake.formats.quantities import parse_duration
+from acklake.text.quantities import parse_duration
 
 if TYPE_CHECKING:
     from acklake.settings import Settings

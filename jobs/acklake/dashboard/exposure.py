@@ -3,10 +3,11 @@
 import streamlit as st
 
 from acklake.dashboard.page import Page, block, draw
-from acklake.report import charts, queries
-from acklake.report.scope import Query, Scope
-from acklake.report.standing import total
-from acklake.report.words import counted, number
+from acklake.report import charts
+from acklake.status import queries
+from acklake.status.scope import Query, Scope
+from acklake.status.standing import total
+from acklake.text.words import counted, number
 
 INTERVALS = {"2m": 120, "1m": 60, "30s": 30, "10s": 10, "5s": 5, "1s": 1, "always": 0}
 CAVEAT = (

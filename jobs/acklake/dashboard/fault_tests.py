@@ -5,11 +5,11 @@ from collections import Counter
 
 from acklake.dashboard import pictures
 from acklake.dashboard.page import Page, block, choose, draw
-from acklake.formats.findings import STANDING_RULES
 from acklake.lake.reader import Row
-from acklake.report import queries
-from acklake.report.scope import Query
-from acklake.report.words import moment, number
+from acklake.model.findings import STANDING_RULES
+from acklake.status import queries
+from acklake.status.scope import Query
+from acklake.text.words import moment, number
 
 BARS = 120
 MATRIX = Query("SELECT * FROM fault_matrix ORDER BY faults, sync_interval, nats_version", {})

@@ -8,10 +8,10 @@ from acklake.dashboard.page import Page, block, choose
 from acklake.dashboard.range_map import show_range_map
 from acklake.dashboard.stream import show_picture
 from acklake.lake.reader import Row
-from acklake.report.explanation import leader_of, read_explanation
-from acklake.report.phrases import place, title
-from acklake.report.scope import Query, Scope
-from acklake.report.standing import judged
+from acklake.status.explanation import leader_of, read_explanation
+from acklake.status.labels import place, title
+from acklake.status.scope import Query, Scope
+from acklake.status.standing import judged
 
 INCIDENTS = "SELECT * FROM incidents ORDER BY severity, NOT is_loss, opened_at DESC, incident_id"
 FINDINGS = """

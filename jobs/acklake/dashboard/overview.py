@@ -6,12 +6,13 @@ import streamlit as st
 
 from acklake.dashboard.page import Page, block, draw
 from acklake.lake.reader import Row
-from acklake.report import charts, queries
-from acklake.report.phrases import duration, percent
-from acklake.report.scope import Scope
-from acklake.report.standing import headline, judged, narrowed, read_figures, remarks
-from acklake.report.verdict import Verdict
-from acklake.report.words import moment, number
+from acklake.report import charts
+from acklake.status import queries
+from acklake.status.labels import duration, percent
+from acklake.status.scope import Scope
+from acklake.status.standing import headline, judged, narrowed, read_figures, remarks
+from acklake.status.verdict import Verdict
+from acklake.text.words import moment, number
 
 TRENDS = (
     ("Incidents opened", "incidents", queries.incidents_opened),

@@ -14,13 +14,13 @@ from typing import Any
 import streamlit as st
 
 from acklake.lake.head import read_head
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader, Row
+from acklake.lake.storage.location import open_store
 from acklake.report.digest import record_span
-from acklake.report.scope import Query, Scope
 from acklake.report.templating import environment
-from acklake.report.verdict import Verdict, read_verdict
 from acklake.settings import Settings
+from acklake.status.scope import Query, Scope
+from acklake.status.verdict import Verdict, read_verdict
 
 DEFAULT_PERIOD = timedelta(days=14)
 ACCOUNTS = """

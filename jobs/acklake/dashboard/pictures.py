@@ -9,9 +9,9 @@ import altair as alt
 from acklake.lake.reader import Row
 from acklake.report import charts
 from acklake.report.charts import AMBER, GREEN, GREY, RED, SOFT, VIOLET, coloured, inline, millis, styled, time_axis
-from acklake.report.phrases import one_line, title
-from acklake.report.scope import Scope
-from acklake.report.words import moment
+from acklake.status.labels import one_line, title
+from acklake.status.scope import Scope
+from acklake.text.words import moment
 
 # Each replica's line is wider than the one above it, so that all show where they coincide.
 REPLICA_COLOURS = ("#173f7a", "#f08a24", "#9cc3f5", "#1fa191", "#d98cc9")

@@ -6,9 +6,9 @@ import streamlit as st
 
 from acklake.dashboard import pictures
 from acklake.dashboard.page import Page, block, draw
-from acklake.report import queries
-from acklake.report.scope import Query, Scope
-from acklake.report.verdict import LEVELS
+from acklake.status import queries
+from acklake.status.scope import Query, Scope
+from acklake.status.verdict import LEVELS
 
 SPAN = "SELECT min(validated_at) AS first_at, max(validated_at) AS last_at FROM validations"
 OVER_TIME = f"""

@@ -7,8 +7,8 @@ import altair as alt
 from acklake.dashboard.page import Page, block, draw
 from acklake.lake.reader import Row
 from acklake.report.charts import AMBER, GREEN, GREY, RED, VIOLET, coloured, inline, styled
-from acklake.report.scope import Scope
-from acklake.report.words import moment
+from acklake.status.scope import Scope
+from acklake.text.words import moment
 
 MOST_RANGES = 3000
 # In the order in which they are drawn, so that one bad message in a million shows.

@@ -8,7 +8,7 @@ from streamlit.web import bootstrap
 
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
-from acklake.lake.location import open_store
+from acklake.lake.storage.location import open_store
 from acklake.settings import Settings
 
 log = logging.getLogger(__name__)

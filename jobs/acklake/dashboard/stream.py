@@ -8,9 +8,9 @@ from acklake.dashboard import pictures
 from acklake.dashboard.page import Page, block, choose, draw
 from acklake.dashboard.range_map import show_range_map
 from acklake.lake.reader import Row
-from acklake.report.scope import Query, Scope
-from acklake.report.standing import judged
-from acklake.report.words import subject
+from acklake.status.scope import Query, Scope
+from acklake.status.standing import judged
+from acklake.text.words import subject
 
 MOST_CAPTURES = 300
 MOST_CONSUMERS = 5

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from acklake.formats import edn
-from acklake.formats.edn import Keyword
+from acklake.text import edn
+from acklake.text.edn import Keyword
 
 
 class History:

@@ -10,15 +10,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from acklake.drill.disks import Disk
 from acklake.drill.history import History
-from acklake.drill.network import Network
-from acklake.drill.servers import Servers
+from acklake.drill.lab.disks import Disk
+from acklake.drill.lab.network import Network
+from acklake.drill.lab.servers import Servers
 from acklake.drill.snapshots import Snapshots
-from acklake.drill.waiting import within
-from acklake.drill.writers import Writers
+from acklake.drill.workload.waiting import within
+from acklake.drill.workload.writers import Writers
 from acklake.errors import AcklakeError
-from acklake.formats.edn import Keyword
+from acklake.text.edn import Keyword
 
 RECOVERY_S = 30
 FLIPPED_BITS = 3

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acklake.errors import AcklakeError
-from acklake.formats.quantities import parse_duration, release
+from acklake.text.quantities import parse_duration, release
 
 DEFAULT_SYNC = "default"
 SHORTEST_SYNC_NS = 10**8

@@ -9,21 +9,21 @@ from pathlib import Path
 
 import aiohttp
 
-from acklake.drill import stream
-from acklake.drill.disks import Disk
 from acklake.drill.history import History
+from acklake.drill.lab.disks import Disk
+from acklake.drill.lab.network import Network
+from acklake.drill.lab.servers import Servers
 from acklake.drill.nemesis import Nemesis
-from acklake.drill.network import Network
 from acklake.drill.plan import Plan
-from acklake.drill.reads import Reading, read_replicas
 from acklake.drill.scenarios import SCENARIOS
-from acklake.drill.servers import Servers
 from acklake.drill.snapshots import Look, Snapshots
 from acklake.drill.tasks import beside
-from acklake.drill.waiting import within
-from acklake.drill.writers import Writers
-from acklake.formats.drill import CLUSTER_PREFIX, DETAILS_FILE, HISTORY_FILE, SNAPSHOTS_FILE, DrillDetails
-from acklake.formats.edn import Keyword
+from acklake.drill.workload import stream
+from acklake.drill.workload.reads import Reading, read_replicas
+from acklake.drill.workload.waiting import within
+from acklake.drill.workload.writers import Writers
+from acklake.model.drill import CLUSTER_PREFIX, DETAILS_FILE, HISTORY_FILE, SNAPSHOTS_FILE, DrillDetails
+from acklake.text.edn import Keyword
 
 SETUP_TRIES = 3
 WRITE_AFTER_S = 2

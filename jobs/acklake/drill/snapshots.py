@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
-from acklake.drill.servers import Servers
-from acklake.formats.drill import Snapshot
+from acklake.drill.lab.servers import Servers
+from acklake.model.drill import Snapshot
 
 # One look at the servers, from the monitoring URL of each node.
 Look = Callable[[Mapping[str, str]], Snapshot]

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from acklake.errors import AcklakeError
 from acklake.lake.schemas import schemas, state_schemas, table_key, views
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 from acklake.lake.views import STORED, all_views, meaning, names_in
 
 # Functions that the translator leaves as they are.

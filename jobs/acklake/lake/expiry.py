@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from acklake.lake.state import get_state, put_state
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 
 
 class Expiry(BaseModel):

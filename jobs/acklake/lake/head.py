@@ -10,7 +10,7 @@ from datetime import datetime
 from pydantic import BaseModel, ValidationError
 
 from acklake.errors import AcklakeError
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 
 FORMAT = 1
 KEY = "head.json"

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from acklake.formats.quantities import release
 from acklake.lake.packaged import packaged_texts
+from acklake.text.quantities import release
 
 COLUMNS = "title, change, affected_from, fixed_in, from_release, fixed_release"
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from acklake.errors import AcklakeError
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from acklake.formats.snapshot import ServerRecord
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
+from acklake.model.snapshot import ServerRecord
 
 Kind = Literal["snapshot", "history", "ledger", "unreadable"]
-SNAPSHOT_FILE = "servers.jsonl.gz"  # of a snapshot: a formats.snapshot.ServerRecord per line
-READINGS_FILE = "readings.jsonl.gz"  # beside it, if messages were read: a formats.readings.Reading per line
-ACKS_FILE = "acks.jsonl.gz"  # of a ledger: a formats.readings.Ack per line
+SNAPSHOT_FILE = "servers.jsonl.gz"  # of a snapshot: a model.snapshot.ServerRecord per line
+READINGS_FILE = "readings.jsonl.gz"  # beside it, if messages were read: a model.readings.Reading per line
+ACKS_FILE = "acks.jsonl.gz"  # of a ledger: a model.readings.Ack per line
 LEDGER_PREFIX = "ledger-"  # of a ledger's id, which tells its rows from a snapshot's in any table
 
 

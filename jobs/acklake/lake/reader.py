@@ -12,7 +12,7 @@ from acklake.errors import AcklakeError
 from acklake.lake.head import Head, read_head
 from acklake.lake.schemas import Schema, schemas, state_schemas, table_key
 from acklake.lake.state import all_state
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 from acklake.lake.views import STORED, all_views, names_in
 
 Row = dict[str, Any]

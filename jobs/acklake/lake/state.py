@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from acklake.lake.store import Store
+from acklake.lake.storage.base import Store
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from acklake.capture.files import read_evidence
-from acklake.capture.jepsen import RunOptions
+from acklake.capture.histories.jepsen import RunOptions
 from acklake.capture.live import capture_cluster, is_url
+from acklake.capture.probes.probing import Probing
 from acklake.errors import AcklakeError
-from acklake.formats.drill import CLUSTER_PREFIX, SOURCE
-from acklake.formats.readings import Reading
-from acklake.formats.snapshot import ServerRecord
-from acklake.lake.location import open_for_landing
 from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture, server_records
 from acklake.lake.state import get_state, put_state
-from acklake.lake.store import Store
-from acklake.pipeline.probes import Probing
+from acklake.lake.storage.base import Store
+from acklake.lake.storage.location import open_for_landing
+from acklake.model.drill import CLUSTER_PREFIX, SOURCE
+from acklake.model.readings import Reading
+from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster, Settings
 
 

@@ -11,23 +11,23 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from acklake.capture.jepsen import RunOptions
-from acklake.lake.frames import table_frame
+from acklake.capture.histories.jepsen import RunOptions
 from acklake.lake.raw import Capture, Manifest, server_records
 from acklake.lake.reader import Reader, Row
-from acklake.lake.spark import spark_errors, start_spark
-from acklake.lake.store import FolderStore, Store
-from acklake.pipeline.batch import plan_batch
+from acklake.lake.spark.frames import table_frame
+from acklake.lake.spark.session import spark_errors, start_spark
+from acklake.lake.storage.base import FolderStore, Store
 from acklake.pipeline.capture import Target, land_all, land_files, look, require_evidence
-from acklake.pipeline.histories import history_tables
-from acklake.pipeline.ledger_plan import plan_ledgers
-from acklake.pipeline.ledgers import judge_ledgers, ledger_facts
-from acklake.pipeline.rows import bookkeeping_tables, input_bytes, union_tables
-from acklake.pipeline.snapshots import process_snapshots
-from acklake.pipeline.validation import Evidence, preload_validator, run_suites
+from acklake.pipeline.judging.batch import plan_batch
+from acklake.pipeline.judging.ledger_plan import plan_ledgers
+from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
+from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union_tables
+from acklake.pipeline.judging.snapshots import process_snapshots
+from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.suites import load_checks
-from acklake.report.verdict import Verdict, read_verdict
 from acklake.settings import Settings
+from acklake.status.verdict import Verdict, read_verdict
+from acklake.transforms.histories.tables import history_tables
 
 log = logging.getLogger(__name__)
 

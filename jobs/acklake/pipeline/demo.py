@@ -5,11 +5,11 @@ import tempfile
 from importlib import resources
 from pathlib import Path
 
-from acklake.formats import archives
-from acklake.lake.java import find_java
+from acklake.lake.spark.java import find_java
 from acklake.pipeline.capture import import_files
 from acklake.pipeline.run import run
 from acklake.settings import Settings
+from acklake.text import archives
 
 log = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from itertools import product
 from pathlib import Path
 
 from acklake.capture.live import capture_cluster
-from acklake.drill.disks import require_disks
+from acklake.drill.lab.disks import require_disks
 from acklake.drill.plan import Plan, check_sync_interval, find_binary
 from acklake.drill.record import record_drill
 from acklake.drill.scenarios import SCENARIOS
 from acklake.drill.tasks import beside, deferred_signals, until_signalled
 from acklake.errors import AcklakeError
-from acklake.formats.drill import DrillDetails, Snapshot
-from acklake.lake.location import open_for_landing
 from acklake.lake.raw import server_records
+from acklake.lake.storage.location import open_for_landing
+from acklake.model.drill import DrillDetails, Snapshot
 from acklake.pipeline.capture import land_files
 from acklake.settings import Cluster, Settings
 from acklake.settings.operations import Drills

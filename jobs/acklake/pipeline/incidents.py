@@ -5,16 +5,16 @@ import uuid
 from datetime import UTC, datetime
 
 from acklake.errors import AcklakeError
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader, Row
 from acklake.lake.state import get_state, put_state
+from acklake.lake.storage.location import open_store
 from acklake.pipeline.results import open_reader
 from acklake.quality.suites import load_checks
-from acklake.report.advice import RULES
-from acklake.report.explanation import Explanation, read_explanation
-from acklake.report.problems import CHECK_PREFIX, with_levels
-from acklake.report.verdict import read_verdict
 from acklake.settings import Settings
+from acklake.status.advice import RULES
+from acklake.status.explanation import Explanation, read_explanation
+from acklake.status.problems import CHECK_PREFIX, with_levels
+from acklake.status.verdict import read_verdict
 
 
 def explain(settings: Settings, incident_id: str) -> Explanation:

@@ -3,16 +3,17 @@
 import logging
 from dataclasses import dataclass
 
-from acklake.lake import raw, vacuum
+from acklake.lake import raw
 from acklake.lake.expiry import read_expiry, write_expiry
 from acklake.lake.head import Head, read_head
 from acklake.lake.lease import Lease, leased
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader
-from acklake.lake.spark import spark_errors, start_spark
+from acklake.lake.spark.session import spark_errors, start_spark
+from acklake.lake.spark.transaction import Transaction
 from acklake.lake.state import delete_state
-from acklake.lake.store import Store
-from acklake.lake.tables import Transaction
+from acklake.lake.storage import vacuum
+from acklake.lake.storage.base import Store
+from acklake.lake.storage.location import open_store
 from acklake.pipeline.retention import ExpiredRows, expired_captures, expired_rows
 from acklake.settings import Settings
 

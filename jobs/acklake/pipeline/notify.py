@@ -9,22 +9,22 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from acklake.alerts.alert import Alert, alert_json, alert_letter, alert_of, alert_slack
+from acklake.alerts.changes import Change, untold_changes
+from acklake.alerts.deliveries import Deliveries
+from acklake.alerts.metrics import metrics_text
+from acklake.alerts.webhook import post
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
 from acklake.lake.lease import leased
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader
 from acklake.lake.state import get_state, put_state
-from acklake.lake.store import Store
-from acklake.pipeline.deliveries import Deliveries
-from acklake.report.alert import Alert, alert_json, alert_letter, alert_of, alert_slack
-from acklake.report.changes import Change, untold_changes
+from acklake.lake.storage.base import Store
+from acklake.lake.storage.location import open_store
 from acklake.report.mail import connected, send_mail
-from acklake.report.metrics import metrics_text
-from acklake.report.problems import read_problems
-from acklake.report.verdict import read_verdict
-from acklake.report.webhook import post
 from acklake.settings import Settings
+from acklake.status.problems import read_problems
+from acklake.status.verdict import read_verdict
 
 log = logging.getLogger(__name__)
 

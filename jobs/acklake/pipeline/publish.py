@@ -9,8 +9,8 @@ from acklake.pipeline.results import open_reader
 from acklake.report.digest import read_digest
 from acklake.report.html import render_report, report_letter
 from acklake.report.mail import send_mail
-from acklake.report.verdict import read_verdict
 from acklake.settings import Settings
+from acklake.status.verdict import read_verdict
 
 
 def write_report(settings: Settings, out: Path) -> Path:

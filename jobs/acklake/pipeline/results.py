@@ -3,10 +3,10 @@
 from typing import Any
 
 from acklake.lake.catalog import catalog_statements
-from acklake.lake.location import open_store
 from acklake.lake.reader import Reader
-from acklake.report.overview import Overview, read_overview
+from acklake.lake.storage.location import open_store
 from acklake.settings import Settings
+from acklake.status.overview import Overview, read_overview
 
 
 def open_reader(settings: Settings) -> Reader:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
-from acklake.lake.tables import of_captures
+from acklake.lake.spark.transaction import of_captures
 
 # The bulk of a fault-test run or a ledger, and the column that names its capture.
 DETAIL = {

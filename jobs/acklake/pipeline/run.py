@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from acklake.errors import AcklakeError
-from acklake.lake import delta_log, raw
+from acklake.lake import raw
 from acklake.lake.expiry import Expiry, read_expiry, write_expiry
 from acklake.lake.head import Head, HeadLost, read_head, write_head
 from acklake.lake.lease import leased
-from acklake.lake.location import open_store
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
-from acklake.lake.store import Store
+from acklake.lake.storage import delta_log
+from acklake.lake.storage.base import Store
+from acklake.lake.storage.location import open_store
 from acklake.quality.suites import digest, load_checks
 from acklake.settings import Settings
 
@@ -34,7 +35,7 @@ def run(settings: Settings) -> list[Manifest]:
         done = [row["capture_id"] for row in Reader.of_lake(store, head).rows(query, {"ids": waiting})]
         manifests = _open_all(store, sorted(set(waiting) - set(done)))
         if manifests or head.writing or head.suites not in (None, digest(checks)):
-            from acklake.pipeline.ingest import ingest  # Spark is slow to import
+            from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
             manifests = ingest(settings, store, lease, head, manifests, checks)
         raw.clear_inbox(store, done + [manifest.capture_id for manifest in manifests])
@@ -57,7 +58,7 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
             _require_all_raw(store, head, capture_ids)
         if not capture_ids and not head.versions:
             return []
-        from acklake.pipeline.ingest import ingest
+        from acklake.pipeline.judging.ingest import ingest
 
         manifests = ingest(settings, store, lease, head, _open_all(store, capture_ids), checks, from_scratch=True)
         if read_expiry(store) != Expiry():

@@ -10,12 +10,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
 
 from acklake.capture.files import read_evidence
-from acklake.capture.jepsen import HISTORY_NAMES, LINK_NAMES
+from acklake.capture.histories.jepsen import HISTORY_NAMES, LINK_NAMES
 from acklake.errors import AcklakeError
-from acklake.formats.drill import SOURCE
-from acklake.lake.location import open_for_landing, open_source
 from acklake.lake.state import get_state, put_state
-from acklake.lake.store import Entry, FolderStore, Store
+from acklake.lake.storage.base import Entry, FolderStore, Store
+from acklake.lake.storage.location import open_for_landing, open_source
+from acklake.model.drill import SOURCE
 from acklake.pipeline.capture import Landed, land_all
 from acklake.settings import Settings
 

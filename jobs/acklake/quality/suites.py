@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from acklake.errors import AcklakeError
-from acklake.formats import FormatError
-from acklake.formats.text import decode_text
+from acklake.errors import AcklakeError, FormatError
 from acklake.lake.packaged import packaged_texts
 from acklake.lake.schemas import schemas
+from acklake.text.decoding import decode_text
 
 Scope = Literal["clusters", "fault_runs", "lake"]
 

@@ -7,9 +7,9 @@ from typing import Any
 import altair as alt
 
 from acklake.lake.reader import Row
-from acklake.report.phrases import percent
-from acklake.report.scope import Scope
-from acklake.report.words import number
+from acklake.status.labels import percent
+from acklake.status.scope import Scope
+from acklake.text.words import number
 
 RED, AMBER, GREEN, BLUE, GREY, VIOLET = "#d64545", "#eaa93b", "#4aa578", "#4c7fd0", "#b9c1cd", "#8672c9"
 INK, SOFT, RULE = "#18212f", "#5b6678", "#e8ebf0"

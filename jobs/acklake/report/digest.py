@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from acklake.lake.reader import Reader, Row
-from acklake.report import queries
-from acklake.report.scope import Query, Scope
-from acklake.report.standing import Figures, headline, judged, narrowed, read_figures, remarks, total
-from acklake.report.verdict import Verdict, read_verdict
 from acklake.settings import Settings
+from acklake.status import queries
+from acklake.status.scope import Query, Scope
+from acklake.status.standing import Figures, headline, judged, narrowed, read_figures, remarks, total
+from acklake.status.verdict import Verdict, read_verdict
 
 LEAST_HISTORY = timedelta(days=14)
 

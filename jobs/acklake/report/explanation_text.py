@@ -7,9 +7,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from acklake.lake.reader import Row
-from acklake.report.explanation import Explanation, leader_of
 from acklake.report.terminal import indented, level_of, line, table
-from acklake.report.words import UNKNOWN, counted, moment, number, subject
+from acklake.status.explanation import Explanation, leader_of
+from acklake.text.words import UNKNOWN, counted, moment, number, subject
 
 MOST_CONSUMERS = 5
 MOST_EVENTS = 6

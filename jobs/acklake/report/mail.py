@@ -10,8 +10,8 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid, parseaddr
 
 from acklake.errors import AcklakeError
-from acklake.report.phrases import one_line
 from acklake.settings.notify import Mail
+from acklake.status.labels import one_line
 
 LONGEST_SUBJECT = 200
 

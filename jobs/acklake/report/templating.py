@@ -6,8 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from acklake.report import phrases, words
-from acklake.report.problems import CHECK_PREFIX
+from acklake.status import labels
+from acklake.status.problems import CHECK_PREFIX
+from acklake.text import words
 
 
 @cache
@@ -19,11 +20,9 @@ def environment(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(number=words.number, moment=words.moment, counted=words.counted, line=phrases.one_line)
-    pages.filters.update(
-        place=phrases.place, headline=phrases.title, duration=phrases.duration, percent=phrases.percent
-    )
-    pages.globals.update(TONES=phrases.TONES, CHECK_PREFIX=CHECK_PREFIX, page_link=phrases.page_link)
+    pages.filters.update(number=words.number, moment=words.moment, counted=words.counted, line=labels.one_line)
+    pages.filters.update(place=labels.place, headline=labels.title, duration=labels.duration, percent=labels.percent)
+    pages.globals.update(TONES=labels.TONES, CHECK_PREFIX=CHECK_PREFIX, page_link=labels.page_link)
     return pages
 
 

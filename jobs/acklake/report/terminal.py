@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from acklake.lake.reader import Row
-from acklake.report.verdict import Verdict
-from acklake.report.words import counted, moment, number, plain, subject
+from acklake.status.verdict import Verdict
+from acklake.text.words import counted, moment, number, plain, subject
 
 STYLES = {
     "ok": "bold green",

@@ -2,10 +2,10 @@
 
 from pyspark.sql import DataFrame
 
-from acklake.formats.quantities import release
 from acklake.rules.finding import report, say, say_first
 from acklake.rules.replicas import GROUP, STREAM
 from acklake.rules.timeline import Timeline
+from acklake.text.quantities import release
 
 OVER_CONSUMER = f"OVER (PARTITION BY {', '.join(GROUP)}, consumer)"
 # Short, because ephemeral consumers come and go by the thousand.

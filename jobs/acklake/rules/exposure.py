@@ -6,10 +6,10 @@ from fnmatch import translate
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from acklake.formats.quantities import release
 from acklake.rules.finding import Sight, report, say, say_first
 from acklake.rules.servers import ROUND
 from acklake.settings import Budget
+from acklake.text.quantities import release
 
 # The bound looks this many captures back for one that is a window old.
 TRAIL_LENGTH = 64

@@ -7,7 +7,7 @@ An incident ends at the first capture that sees its stream well enough and has n
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from acklake.formats.findings import STANDING_RULES
+from acklake.model.findings import STANDING_RULES
 from acklake.rules.finding import RANK, SUBJECT, Sight
 from acklake.rules.replicas import STREAM
 from acklake.rules.timeline import Timeline

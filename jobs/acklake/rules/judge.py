@@ -7,7 +7,7 @@ from inspect import signature
 
 from pyspark.sql import DataFrame
 
-from acklake.lake.frames import conform, settle
+from acklake.lake.spark.frames import conform, settle
 from acklake.rules import (
     consumers,
     content,

@@ -5,10 +5,10 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from acklake.formats.quantities import release
 from acklake.lake.known_bugs import known_bugs
 from acklake.rules.finding import report, say
 from acklake.rules.servers import ROUND
+from acklake.text.quantities import release
 
 
 def _affects(bug: dict[str, Any]) -> str:

@@ -7,9 +7,9 @@ replica stood at its previous observation and still stands. Its peers should hav
 
 from pyspark.sql import DataFrame
 
-from acklake.formats.quantities import release
 from acklake.rules.finding import Sight
 from acklake.rules.timeline import Timeline
+from acklake.text.quantities import release
 
 STREAM = ("account", "stream")
 GROUP = ("series", "round", *STREAM)

@@ -8,12 +8,11 @@ from typing import Any
 from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from acklake.errors import AcklakeError
-from acklake.formats import FormatError
-from acklake.formats.text import decode_text
+from acklake.errors import AcklakeError, FormatError
 from acklake.settings.notify import Alerts, Mail, Metrics, Report, Webhook
 from acklake.settings.operations import Connections, Drills, Retention, Schedules, Sweep
 from acklake.settings.section import Section
+from acklake.text.decoding import decode_text
 
 
 class Login(Section):

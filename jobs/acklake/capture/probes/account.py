@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
-from acklake.capture.addresses import Address, parse_addresses
-from acklake.capture.login import with_context
+from acklake.capture.nats.addresses import Address, parse_addresses
+from acklake.capture.nats.login import with_context
 from acklake.capture.probes import acks, anchors, canary, scrub
 from acklake.capture.probes.progress import Progress, StreamProgress
 from acklake.capture.probes.replicas import Replicas
 from acklake.capture.probes.session import CannotRead, Failure, OutOfBudget, Session
 from acklake.capture.probes.streams import SeenStream, seen_streams, shows_account
 from acklake.errors import AcklakeError
-from acklake.formats.readings import CLOCK_SLACK, Ack, Reading, Source
-from acklake.formats.snapshot import LARGEST, ServerRecord
+from acklake.model.readings import CLOCK_SLACK, Ack, Reading, Source
+from acklake.model.snapshot import LARGEST, ServerRecord
 from acklake.settings import Cluster, Probe
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from acklake.capture.probes.replicas import Message, Replicas
 from acklake.capture.probes.session import CannotRead, OutOfBudget
 from acklake.capture.probes.streams import SeenStream
-from acklake.formats.readings import BY_TIME_ALONE, CLOCK_SLACK, Ack, Entry, Reading, time_of
-from acklake.formats.spans import spans_of
+from acklake.capture.spans import spans_of
+from acklake.model.readings import BY_TIME_ALONE, CLOCK_SLACK, Ack, Entry, Reading, time_of
 
 
 class _Lookup(NamedTuple):

@@ -7,7 +7,7 @@ from acklake.capture.probes.progress import Anchor, StreamProgress
 from acklake.capture.probes.replicas import Message, Replicas
 from acklake.capture.probes.session import CannotRead
 from acklake.capture.probes.streams import SeenStream
-from acklake.formats.readings import Copy, Reading, Span, State, time_of
+from acklake.model.readings import Copy, Reading, Span, State, time_of
 
 KEPT_ANCHORS = 12
 GONE = "retention or a delete has removed the anchor's message"

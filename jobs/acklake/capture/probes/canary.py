@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from acklake.capture.probes.progress import StreamProgress
 from acklake.capture.probes.session import Failure, Session
-from acklake.formats.readings import Ack, Reading
-from acklake.formats.snapshot import ServerRecord
+from acklake.model.readings import Ack, Reading
+from acklake.model.snapshot import ServerRecord
 
 STREAM = "ACKLAKE_CANARY"
 SUBJECT = "acklake.canary"

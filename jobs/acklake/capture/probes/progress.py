@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from acklake.formats.readings import Ack
+from acklake.model.readings import Ack
 
 
 class Anchor(BaseModel):

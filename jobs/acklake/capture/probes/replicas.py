@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 
 from acklake.capture.probes.session import CannotRead, Failure, Session
 from acklake.capture.probes.streams import SeenStream
-from acklake.formats.readings import id_digest, message_digest
+from acklake.model.readings import id_digest, message_digest
 
 BATCH_MESSAGES = 1000
 BATCH_BYTES = 1 << 20

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from acklake.capture.probes.progress import Dispute, StreamProgress
 from acklake.capture.probes.replicas import BATCH_MESSAGES, Chunk, Replicas
 from acklake.capture.probes.session import CannotRead, OutOfBudget
-from acklake.formats.readings import Entry, Reading, Span
-from acklake.formats.spans import is_disputed, spans_of
+from acklake.capture.spans import is_disputed, spans_of
+from acklake.model.readings import Entry, Reading, Span
 
 Range = tuple[int, int]
 KEPT_RANGES = 100

@@ -11,8 +11,8 @@ from typing import Any
 from nats import errors
 from nats.aio.msg import Msg
 
-from acklake.capture.addresses import Address
-from acklake.capture.connection import NOT_PERMITTED, Connection
+from acklake.capture.nats.addresses import Address
+from acklake.capture.nats.connection import NOT_PERMITTED, Connection
 from acklake.settings import Probe
 
 _NOT_PERMITTED = f"{NOT_PERMITTED}; give it those of infra/nats/acklake-probe.conf, and set inbox_prefix to match"

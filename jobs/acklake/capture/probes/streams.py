@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from acklake.formats.quantities import release
-from acklake.formats.readings import State
-from acklake.formats.snapshot import ServerRecord, Stream, StreamConfig, StreamState
+from acklake.model.readings import State
+from acklake.model.snapshot import ServerRecord, Stream, StreamConfig, StreamState
+from acklake.text.quantities import release
 
 FIRST_WITH_TRACED_BATCHES = release("2.11.0")
 

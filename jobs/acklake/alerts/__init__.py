@@ -1,0 +1,1 @@
+"""What each channel has not been told yet, and telling it. No JVM."""

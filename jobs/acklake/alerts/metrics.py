@@ -1,0 +1,80 @@
+"""The lake's state in Prometheus's text format. No series is per stream, so their number stays small."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from acklake.lake.reader import Reader
+from acklake.status.problems import incident_levels
+from acklake.status.verdict import LEVELS, Verdict
+
+# `day` keeps the scan to the newest partitions.
+EXPOSURE = """
+SELECT cluster, count(*) AS streams, sum(messages_at_risk_bound) AS at_risk, max(fsync_window_s) AS window_s
+FROM stream_health
+WHERE (day >= $day OR day IS NULL) AND capture_id IN (SELECT capture_id FROM latest_captures)
+GROUP BY cluster
+"""
+
+
+def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None, undelivered: int | None) -> str:
+    """A figure that is not known has no sample."""
+    registry = CollectorRegistry()
+    verdict = replace(verdict, drills=None)  # they page nobody, even where there is nothing else
+
+    def gauge(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sequence[object]]) -> None:
+        if known := [(values, float(str(value))) for *values, value in samples if value is not None]:
+            metric = Gauge(f"acklake_{name}", meaning, labels, registry=registry)
+            for values, value in known:
+                (metric.labels(*values) if labels else metric).set(value)
+
+    clusters, levels = verdict.clusters, incident_levels(verdict)
+    incidents = Counter(
+        (row["cluster"], row["rule"], levels.get(row["incident_id"], "silenced" if row["silenced_until"] else "ok"))
+        for row in reader.rows("SELECT incident_id, cluster, rule, silenced_until FROM open_incidents")
+    )
+    oldest = min((row.captured_at for row in clusters if row.captured_at), default=datetime.now(UTC))
+    exposure = reader.rows(EXPOSURE, {"day": oldest.astimezone(UTC).date()})
+
+    gauge("last_success_timestamp_seconds", "When a run last ended well.", (), [[_seconds(last_run_at)]])
+    gauge("undelivered_alerts", "Changes that the last run could not deliver.", (), [[undelivered]])
+    gauge(
+        "verdict",
+        "1 for the verdict of the whole lake.",
+        ["level"],
+        [(level, int(level == verdict.level)) for level in LEVELS],
+    )
+    gauge(
+        "cluster_verdict",
+        "1 for the cluster's verdict.",
+        ["cluster", "level"],
+        [(row.cluster, level, int(level == row.verdict)) for row in clusters for level in LEVELS],
+    )
+    gauge(
+        "last_capture_timestamp_seconds",
+        "The time of the cluster's newest judged capture.",
+        ["cluster"],
+        [(row.cluster, _seconds(row.captured_at)) for row in clusters],
+    )
+    gauge("servers", "Servers in that capture.", ["cluster"], [(row.cluster, row.servers) for row in clusters])
+    gauge("servers_answered", "Those that answered.", ["cluster"], [(row.cluster, row.answered) for row in clusters])
+    gauge(
+        "open_incidents",
+        "Open incidents, by what the suites make of them.",
+        ["cluster", "rule", "level"],
+        [(*labels, count) for labels, count in sorted(incidents.items())],
+    )
+    for name, column, meaning in (
+        ("streams", "streams", "Streams in the newest capture."),
+        ("messages_at_risk", "at_risk", "The most acknowledged messages that a power cut could take."),
+        ("fsync_window_seconds", "window_s", "The longest that an acknowledged write can stay off the disk."),
+    ):
+        gauge(name, meaning, ["cluster"], [(row["cluster"], row[column]) for row in exposure])
+    return generate_latest(registry).decode()
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None

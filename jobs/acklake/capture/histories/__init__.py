@@ -1,0 +1,1 @@
+"""The histories of fault tests, from Jepsen or from a drill."""

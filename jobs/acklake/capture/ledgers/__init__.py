@@ -1,0 +1,1 @@
+"""Publishers' own records of their acks."""

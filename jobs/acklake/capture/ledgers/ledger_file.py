@@ -1,0 +1,89 @@
+"""Publishers' ledgers as captures. The same acks give the same bytes, however they were saved."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from acklake.capture.ledgers.reading import Ledger, is_ledger, read_ledger
+from acklake.capture.ledgers.values import LedgerAck
+from acklake.capture.snapshot import packed_lines
+from acklake.errors import FormatError
+from acklake.lake.raw import ACKS_FILE, Capture, Reject
+from acklake.model.readings import Ack
+from acklake.text.decoding import decode_text, read_start
+from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE
+
+log = logging.getLogger(__name__)
+
+SNIFF_BYTES = 2 * 2**20  # a line can hold a payload, and a payload can have 1 MB
+
+
+def is_ledger_file(path: Path) -> bool:
+    try:
+        return is_ledger(decode_text(read_start(path, SNIFF_BYTES)[0]))
+    except (FormatError, OSError):
+        return False
+
+
+def ledger_capture(path: Path, cluster: str | None) -> Capture:
+    data, intact = read_start(path, MAX_DOCUMENT_BYTES + 1)
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise FormatError(f"{TOO_LARGE}; split the ledger into several files")
+    ledger = read_ledger(decode_text(data))
+    rejects = tuple(_rejects(path.name, ledger, intact=intact))
+    if not ledger.acks:
+        empty = Reject(source=path.name, reason="it is a ledger with no ack in it; check the program that writes it")
+        return Capture("unreadable", "file", cluster, rejects=rejects or (empty,))
+    if ledger.zoneless:
+        log.warning("%s has times without a zone, which are read as UTC.", path.name)
+    acks = sorted(_with_accounts(ledger.acks))
+    return Capture(
+        kind="ledger",
+        source="file",
+        cluster=cluster,
+        captured_at=max(ack.time for ack in acks),
+        files={ACKS_FILE: packed_lines(map(_record, acks))},
+        details={"streams": list(_streams(acks, ledger.zoneless))},
+        rejects=rejects,
+    )
+
+
+def _rejects(source: str, ledger: Ledger, *, intact: bool) -> Iterator[Reject]:
+    yield from (Reject(source=source, reason=reason, line=line) for line, reason in ledger.bad_lines)
+    if unlisted := ledger.bad_count - len(ledger.bad_lines):
+        yield Reject(source=source, reason=f"{unlisted:,} more lines could not be read")
+    elif not intact:
+        yield Reject(source=source, reason="its gzip data is cut off or damaged, and was read as far as that")
+
+
+def _with_accounts(acks: set[LedgerAck]) -> set[LedgerAck]:
+    """An ack without an account takes the only one that the ledger names for its stream."""
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    for ack in acks:
+        if ack.account:
+            named[ack.stream].add(ack.account)
+    only = {stream: accounts.pop() for stream, accounts in named.items() if len(accounts) == 1}
+    return {ack._replace(account=only[ack.stream]) if ack.stream in only and not ack.account else ack for ack in acks}
+
+
+def _record(ack: LedgerAck) -> Ack:
+    return Ack(**{name: value for name, value in ack._asdict().items() if value})
+
+
+def _streams(acks: list[LedgerAck], zoneless: set[str]) -> Iterator[dict[str, Any]]:
+    """The ledger's rows of `ledgers`, with which a run plans before it starts Spark."""
+    for (account, stream), group in groupby(acks, lambda ack: (ack.account, ack.stream)):
+        of_stream = list(group)
+        yield {
+            "account": account or None,
+            "stream": stream,
+            "acks": len(of_stream),
+            "from_seq": of_stream[0].seq,
+            "to_seq": of_stream[-1].seq,
+            "first_acked_at": min(ack.time for ack in of_stream).isoformat(),
+            "last_acked_at": max(ack.time for ack in of_stream).isoformat(),
+            "has_zone": stream not in zoneless,
+        }

@@ -1,0 +1,1 @@
+"""Reaching live servers: addresses, logins, monitoring ports and the system account."""

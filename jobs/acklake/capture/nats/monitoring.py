@@ -1,0 +1,145 @@
+"""Reads servers through their HTTP monitoring ports."""
+
+import asyncio
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+
+import aiohttp
+
+from acklake.capture import jetstream, streaming
+from acklake.capture.nats.addresses import Address, connection_problem
+from acklake.capture.nats.login import secret, tls_context
+from acklake.errors import FormatError
+from acklake.lake.raw import Reject
+from acklake.model.snapshot import ServerRecord
+from acklake.settings import Cluster
+from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, Document, parse_document
+
+CHANNELS_PER_PAGE = 1024
+MAX_CHANNEL_PAGES = 1000
+_USE_MONITORING_PORT = "give the URL of the server's monitoring port, usually http://HOST:8222"
+
+
+class _NoAnswer(Exception):
+    """The server could not be reached, or would not let us in."""
+
+
+async def read_ports(
+    addresses: Sequence[Address], cluster: Cluster, timeout_s: float
+) -> tuple[list[ServerRecord], list[Reject]]:
+    """A record for each address, all asked at once."""
+    secure = any(address.url.startswith("https") for address in addresses)
+    connector = aiohttp.TCPConnector(ssl=tls_context(cluster) if secure else True, limit=0)
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s)) as session:
+        ports = [_Port(session, address, _authorization(address, cluster)) for address in addresses]
+        records = await asyncio.gather(*(port.read() for port in ports))
+    return records, [port.reject for port in ports if port.reject]
+
+
+def _authorization(address: Address, cluster: Cluster) -> dict[str, str]:
+    user = address.user or cluster.user
+    password = address.password if address.user else secret("password", cluster.password)
+    if not user:
+        return {}
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password or ''}".encode()).decode()}
+
+
+class _Port:
+    def __init__(self, session: aiohttp.ClientSession, address: Address, headers: dict[str, str]) -> None:
+        self.session = session
+        self.address = address
+        self.headers = headers
+        self.reject: Reject | None = None
+
+    async def read(self) -> ServerRecord:
+        try:
+            record = await (self._read_streaming() if self.address.streaming else self._read_either())
+        except _NoAnswer as error:
+            record = ServerRecord(server="", error=str(error))
+        except FormatError as error:
+            record = ServerRecord(server="", error=f"the reply cannot be used: {error}; {_USE_MONITORING_PORT}")
+            self.reject = Reject(source=self.address.url, reason=str(record.error))
+        record.address = self.address.url
+        return record
+
+    async def _read_either(self) -> ServerRecord:
+        """NATS Streaming has no /jsz, or that of its embedded NATS server, where JetStream is disabled."""
+        try:
+            record = await self._read_jetstream()
+        except FormatError:
+            if not await self._is_streaming():
+                raise
+            return await self._read_streaming()
+        if record.error == jetstream.DISABLED and await self._is_streaming():
+            return await self._read_streaming()
+        return record
+
+    async def _read_jetstream(self) -> ServerRecord:
+        jsz = await self._get(jetstream.JSZ_QUERY)
+        record = jetstream.reduce_jsz([jsz])
+        # Asked second, on the same connection, so that a load balancer most likely leads to the same server.
+        with suppress(_NoAnswer, FormatError):
+            identity = jetstream.validate(jetstream.Identity, await self._get("varz"))
+            if identity.server_id == jsz["server_id"]:
+                jetstream.identify(record, identity)
+        return record
+
+    async def _is_streaming(self) -> bool:
+        try:
+            return streaming.endpoint_of(await self._get("streaming/serverz")) == "serverz"
+        except (_NoAnswer, FormatError):
+            return False
+
+    async def _read_streaming(self) -> ServerRecord:
+        pages: list[Document] = []
+        while not pages or pages[-1].get("count") == CHANNELS_PER_PAGE:
+            if len(pages) == MAX_CHANNEL_PAGES:
+                raise FormatError(f"it lists more than the limit of {MAX_CHANNEL_PAGES * CHANNELS_PER_PAGE:,} channels")
+            page = f"offset={len(pages) * CHANNELS_PER_PAGE}&limit={CHANNELS_PER_PAGE}"
+            pages.append(await self._get(f"{streaming.CHANNELS_QUERY}&{page}"))
+        serverz, storez = await self._get("streaming/serverz"), None
+        if any(page.get("server_id") != serverz.get("server_id") for page in pages):
+            raise _NoAnswer("the replies came from different servers; give each server's own URL, not a balancer's")
+        # A standby has no store to tell about.
+        if serverz.get("state") != "FT_STANDBY":
+            with suppress(_NoAnswer, FormatError):
+                storez = await self._get("streaming/storez")
+        return streaming.reduce_streaming(serverz, pages, storez, unnamed=self.address.url)
+
+    async def _get(self, endpoint: str) -> Document:
+        url = f"{self.address.url}/{endpoint}"
+        try:
+            # A redirect would take the password, and our trust, to a place that the user did not name.
+            async with self.session.get(url, headers=self.headers, allow_redirects=False) as response:
+                _check_status(response.status)
+                return parse_document(await _body(response))
+        except TimeoutError:
+            seconds = self.session.timeout.total
+            raise _NoAnswer(f"no answer within {seconds:g} s; check the server, or raise the timeout") from None
+        except aiohttp.ClientResponseError:
+            raise FormatError("it is not HTTP (a client port takes nats://)") from None
+        except aiohttp.ClientPayloadError:
+            raise FormatError("it is cut off or damaged") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _NoAnswer(connection_problem(error)) from None
+
+
+def _check_status(status: int) -> None:
+    if status in (401, 403):
+        raise _NoAnswer(f"the login was refused with HTTP {status}; check --user and --password")
+    if status >= 500:
+        raise _NoAnswer(f"HTTP {status}; check the server, and any proxy in front of it")
+    if status != 200:
+        raise FormatError(f"it is HTTP {status}")
+
+
+async def _body(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    if (response.content_length or 0) > MAX_DOCUMENT_BYTES:
+        raise FormatError(TOO_LARGE)
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_DOCUMENT_BYTES:
+            raise FormatError(TOO_LARGE)
+    return bytes(body)

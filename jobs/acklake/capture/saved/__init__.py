@@ -1,0 +1,1 @@
+"""Monitoring replies and reports that somebody saved or pasted."""

@@ -1,0 +1,1 @@
+"""Copies of the folders in which servers keep their streams."""

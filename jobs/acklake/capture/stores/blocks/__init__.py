@@ -1,0 +1,1 @@
+"""The block files of a stream, with their checksums and compression."""

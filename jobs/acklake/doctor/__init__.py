@@ -1,0 +1,1 @@
+"""Checks all that a deployment depends on."""

@@ -1,0 +1,129 @@
+"""Checks all that a deployment depends on, without starting Spark and without landing a capture."""
+
+import socket
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from urllib.parse import urlsplit
+
+from acklake.capture.live import capture_cluster
+from acklake.capture.probes.account import try_probe
+from acklake.errors import AcklakeError
+from acklake.lake import raw
+from acklake.lake.head import read_head
+from acklake.lake.reader import Reader
+from acklake.lake.spark.jars import verified_jars
+from acklake.lake.spark.java import find_java
+from acklake.lake.storage.base import FolderStore, Store
+from acklake.lake.storage.location import open_source, open_store
+from acklake.pipeline.notify import check_mail
+from acklake.quality.suites import load_checks
+from acklake.settings import Settings
+from acklake.text.words import counted
+
+# Well above the time that a capture takes, and well below the time between two.
+CLOCK_SKEW_S = 60
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    ok: bool
+    detail: str  # what was seen; or the cause and the fix
+
+
+def examine(settings: Settings) -> Iterator[Diagnosis]:
+    checks: dict[str, Callable[[], str]] = {
+        "java": find_java,
+        "jars": partial(_jars, settings),
+        "spark": partial(_spark, settings),
+        "lake": partial(_lake, settings),
+        "suites": lambda: counted(len(load_checks(settings.suites)), "expectation"),
+        **{f"cluster {name}": partial(_cluster, settings, name) for name in settings.clusters},
+        **{f"sweep {source}": partial(_source, settings, source) for source in settings.sweep.sources},
+        **({"patterns": partial(_patterns, settings)} if _cluster_patterns(settings) and settings.clusters else {}),
+        "mail": lambda: check_mail(settings) or "not configured, so none is sent",
+    }
+    for subject, check in checks.items():
+        try:
+            yield Diagnosis(subject, True, check())
+        except AcklakeError as error:
+            yield Diagnosis(subject, False, str(error))
+
+
+def _jars(settings: Settings) -> str:
+    jars = verified_jars(settings, s3=not isinstance(open_store(settings), FolderStore))
+    return f"{counted(len(jars), 'jar')} in {jars[0].parent}, with the right checksums"
+
+
+def _spark(settings: Settings) -> str:
+    master = settings.spark.master
+    if not master.startswith("spark://"):
+        return f"the master is {master}"
+    for address in master.removeprefix("spark://").split(","):
+        try:
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 7077), timeout=10).close()
+        except (OSError, ValueError):
+            continue
+        return f"the master at {address} answers"
+    raise AcklakeError(f"No Spark master answers at {master}. Start it, or correct spark.master.")
+
+
+def _lake(settings: Settings) -> str:
+    store = open_store(settings)
+    head = read_head(store)
+    _try_writing(store)
+    reader = Reader.of_lake(store, head)
+    for table in head.versions:
+        reader.rows(f"SELECT * FROM {table} LIMIT 1")
+    tables, waiting = counted(len(head.versions), "readable table"), counted(len(raw.inbox(store)), "capture")
+    return f"{store.location} is writable: format {head.format}, {tables}, {waiting} waiting for a run"
+
+
+def _try_writing(store: Store) -> None:
+    key = f"probe-{uuid.uuid4().hex}"
+    swaps = [store.swap(key, None, b"1"), store.swap(key, None, b"2"), store.swap(key, b"1", b"3")]
+    store.delete(key)
+    if swaps != [True, False, True]:
+        raise AcklakeError(
+            f"{store.location} does not honour conditional writes (If-None-Match, If-Match), on which the lease "
+            "depends. Upgrade the S3 server, or use a folder."
+        )
+
+
+def _cluster(settings: Settings, name: str) -> str:
+    capture = capture_cluster(name, settings.clusters[name])
+    servers = raw.server_records(capture)
+    if problems := [f"{server.server}: {server.error}" for server in servers if not server.jsz]:
+        raise AcklakeError(f"{len(problems)} of {counted(len(servers), 'server')} did not answer. {problems[0]}")
+    if capture.rejects:
+        raise AcklakeError(f"{capture.rejects[0].source}: {capture.rejects[0].reason}")
+    for probe in settings.clusters[name].probes:
+        if reason := try_probe(settings.clusters[name], probe, servers):
+            raise AcklakeError(f"The probe of the account {probe.account} cannot read it: {reason}.")
+    assert capture.captured_at
+    clocks = {server.server: server.jsz.now for server in servers if server.jsz and server.jsz.now}
+    skews = {server: (now - capture.captured_at).total_seconds() for server, now in clocks.items()}
+    wrong = [f"{server} by {skew:+,.0f} s" for server, skew in skews.items() if abs(skew) > CLOCK_SKEW_S]
+    note = f"; clocks differ from this host's ({', '.join(wrong)}), so check NTP" if wrong else ""
+    return f"{counted(len(servers), 'server')} answered{note}"
+
+
+def _cluster_patterns(settings: Settings) -> set[str]:
+    return {budget.cluster for budget in settings.budgets} | settings.mail.clusters.keys()
+
+
+def _patterns(settings: Settings) -> str:
+    """No failure, since a pattern may be meant for imported captures."""
+    idle = [
+        each for each in _cluster_patterns(settings) if not any(fnmatchcase(name, each) for name in settings.clusters)
+    ]
+    matched = f"{', '.join(sorted(idle))} matches no" if idle else "each matches a"
+    return f"in budgets and mail.clusters, {matched} configured cluster"
+
+
+def _source(settings: Settings, location: str) -> str:
+    return counted(len(open_source(settings, location).entries()), "file")

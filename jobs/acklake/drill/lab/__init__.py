@@ -1,0 +1,1 @@
+"""The throwaway servers, their disks and their network."""

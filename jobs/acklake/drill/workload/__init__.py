@@ -1,0 +1,1 @@
+"""The clients that write to a drill's stream and read it back."""

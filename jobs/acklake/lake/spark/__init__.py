@@ -1,0 +1,1 @@
+"""The JVM, and the Delta tables as Spark writes them."""

@@ -1,0 +1,1 @@
+"""Where the lake's objects are kept: a folder or S3."""

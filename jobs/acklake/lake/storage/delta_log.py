@@ -1,0 +1,56 @@
+"""The little that we read of a Delta table's log ourselves: which commits there are, and who made them."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from acklake.errors import AcklakeError
+from acklake.lake.schemas import table_key
+from acklake.lake.storage.base import Store
+
+
+@dataclass(frozen=True)
+class Commit:
+    version: int
+    transaction: str | None  # the id of ours that made it
+    # The files that it changed rows with. A compaction has none.
+    added: list[str]
+    removed: list[str]
+
+
+def change_rows(commits: list[Commit]) -> bool:
+    """Whether these commits together leave other rows than they found. One that was taken back does not."""
+    added = sorted(path for commit in commits for path in commit.added)
+    return added != sorted(path for commit in commits for path in commit.removed)
+
+
+def has_version(store: Store, table: str, version: int) -> bool:
+    return store.read(_key(table, version)) is not None
+
+
+def latest_version(store: Store, table: str) -> int | None:
+    keys = store.keys(f"{table_key(table)}/_delta_log")
+    return max((int(found[1]) for key in keys if (found := re.search(r"/(\d{20})\.json$", key))), default=None)
+
+
+def commits_after(store: Store, table: str, version: int) -> list[Commit]:
+    """Steps on from a known version, since listing the log would cost more the longer it is."""
+    commits = []
+    while (content := store.read(_key(table, version := version + 1))) is not None:
+        try:
+            actions = [json.loads(line) for line in content.splitlines()]
+        except ValueError:
+            raise AcklakeError(
+                f"{store.uri(_key(table, version))} is damaged. Delete {table_key(table)} and run `acklake rebuild`."
+            ) from None
+        info: dict[str, str] = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
+        added, removed = (
+            [action[verb]["path"] for action in actions if action.get(verb, {}).get("dataChange")]
+            for verb in ("add", "remove")
+        )
+        commits.append(Commit(version, info.get("userMetadata"), added, removed))
+    return commits
+
+
+def _key(table: str, version: int) -> str:
+    return f"{table_key(table)}/_delta_log/{version:020}.json"

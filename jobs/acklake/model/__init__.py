@@ -1,0 +1,1 @@
+"""What every stage agrees on. Nothing here reads or writes."""

@@ -1,0 +1,41 @@
+"""The raw record of one fault-test run: its ops in up to four files, and the details in its manifest."""
+
+from pydantic import BaseModel
+
+from acklake.model.drill import DrillDetails
+
+# The history's plain lines (see edn_history) as they were, by function, so that no query reads what it does not need.
+PLAIN_FILES = {"publish": "publishes.edn", "fetch": "fetches.edn", None: "others.edn"}
+PARSED_FILE = "parsed.jsonl"  # every other op, as a JSON object of these fields
+PARSED_FIELDS = (
+    "index bigint, time_ns bigint, type string, process string, f string, value string, error string, extra string, "
+    "messages array<string>"
+)
+
+
+class NemesisOp(BaseModel):
+    index: int
+    time_ns: int | None = None
+    f: str | None = None
+    value: str | None = None  # EDN
+
+
+class RunDetails(BaseModel):
+    """None means "not known"."""
+
+    test_name: str
+    judged: bool  # whether the ops are those of the NATS queue workload
+    op_count: int
+    nemesis: list[NemesisOp] = []
+    workload: str | None = None
+    nats_version: str | None = None
+    nodes: list[str] = []
+    nodes_from: str | None = None
+    concurrency: int | None = None
+    sync_interval: str | None = None  # "always", or a duration as Go writes it
+    sync_interval_s: float | None = None
+    lazyfs: bool | None = None
+    results_valid: str | None = None
+    # Jepsen's own figures by node ("" for the whole run), then by the name of our column.
+    results: dict[str, dict[str, int]] = {}
+    drill: DrillDetails | None = None

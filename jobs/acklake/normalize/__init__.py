@@ -1,1 +1,0 @@
-"""Captures to fact tables: frames in, frames out."""

@@ -1,0 +1,1 @@
+"""What the lake says now: the verdict, its figures and its incidents. No JVM."""

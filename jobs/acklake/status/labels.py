@@ -1,0 +1,67 @@
+"""Wording and colours that the report, the alerts and the dashboard share."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from acklake.lake.reader import Row
+from acklake.text.words import UNKNOWN, number, plain, subject
+
+# Each level's ink, and the wash behind it.
+TONES = {
+    "ok": ("#16794c", "#e6f5ec"),
+    "warning": ("#9a5b00", "#fdf2dc"),
+    "critical": ("#bf2a2a", "#fdeaea"),
+    "unknown": ("#5f4b9e", "#efebfa"),
+    "info": ("#566174", "#eef1f5"),
+}
+TITLES = {
+    "sequence_regression": "Sequence went backwards",
+    "stream_vanished": "Stream vanished",
+    "acked_loss": "Acknowledged messages lost",
+    "replica_divergence": "Replicas differ",
+    "content_divergence": "Contents differ",
+    "replica_missing": "Replica missing",
+    "replica_stalled": "Replica stalled",
+    "no_leader": "No leader",
+    "impossible_state": "Impossible counters",
+    "source_gap": "Mirror or source has a gap",
+    "consumer_ahead_of_stream": "Consumer ahead of its stream",
+    "consumer_ack_regression": "Consumer went backwards",
+    "consumer_replica_drift": "Consumer replicas differ",
+    "fsync_exposure": "At risk in a power cut",
+    "known_bug": "Version with known bugs",
+    "unobserved": "Not seen",
+}
+
+
+def title(rule: str) -> str:
+    return TITLES.get(rule) or rule.replace("_", " ").capitalize()
+
+
+def place(row: Row) -> str:
+    return subject(row) if row.get("cluster") else "the whole lake"
+
+
+def one_line(text: Any, longest: int = 400) -> str:
+    """Other people's text can be of any length, and can hold line breaks."""
+    line = " ".join(plain(text).split())
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    for unit, size, least in (("days", 86400, 2), ("h", 3600, 1), ("min", 60, 2)):
+        if seconds >= size * least:
+            return f"{number(round(seconds / size, 1 if seconds < 10 * size else 0))} {unit}"
+    return f"{number(round(seconds, 1 if seconds < 10 else 0))} s"
+
+
+def percent(share: float | None) -> str:
+    """Never rounded up to 100%."""
+    return UNKNOWN if share is None else f"{number(int(share * 1000 + 1e-6) / 10)}%"
+
+
+def page_link(base: str | None, page: str, **query: str) -> str | None:
+    """An address in the dashboard. The dashboard's own links have an empty base."""
+    return None if base is None else f"{base.rstrip('/') or '.'}/{page}?{urlencode(query)}"

@@ -1,0 +1,38 @@
+"""What the terminal says about a lake."""
+
+from dataclasses import dataclass
+
+from acklake.lake.reader import Reader, Row
+from acklake.model.findings import STANDING_RULES
+from acklake.settings import Settings
+from acklake.status import queries
+from acklake.status.problems import with_levels
+from acklake.status.verdict import LEVELS, Verdict, read_verdict
+
+OPEN = f"""
+SELECT * FROM open_incidents
+ORDER BY silenced_until IS NOT NULL, severity, rule IN {STANDING_RULES}, opened_at DESC,
+    cluster, rule, incident_id
+"""
+RUNS = """
+SELECT * FROM fault_runs LEFT JOIN run_verdicts USING (run_id, capture_id)
+WHERE run_id NOT IN (SELECT run_id FROM drills)
+ORDER BY started_at DESC NULLS LAST, test_name, run_id LIMIT 20
+"""
+
+
+@dataclass(frozen=True)
+class Overview:
+    verdict: Verdict
+    open: list[Row]
+    runs: list[Row]  # other than drills
+    drills: list[Row]
+    proofs: list[Row]
+
+
+def read_overview(reader: Reader, settings: Settings) -> Overview:
+    drills = queries.DRILLS.rows(reader)
+    proofs = queries.EXPOSURE_PROOF.rows(reader) if drills else []
+    verdict = read_verdict(reader, settings)
+    incidents = sorted(with_levels(reader.rows(OPEN), verdict), key=lambda row: -LEVELS.index(row["level"] or "ok"))
+    return Overview(verdict, incidents, reader.rows(RUNS), drills, proofs)

@@ -1,0 +1,132 @@
+"""The questions that both the report and the dashboard put to the views."""
+
+from acklake.model.drill import CLUSTER_PREFIX
+from acklake.model.findings import STANDING_RULES
+from acklake.status.scope import Query, Scope
+
+SPAN = f"""
+SELECT min(first_at) AS first_at, max(last_at) AS last_at, min(last_at)::DATE AS latest_from, bool_or(live) AS live
+FROM (
+    SELECT min(captured_at) AS first_at, max(captured_at) AS last_at, bool_or(live) AS live
+    FROM captures WHERE kind = 'snapshot' AND starts_with(cluster, '{CLUSTER_PREFIX}') IS NOT true GROUP BY cluster
+)
+"""
+
+
+def incidents(scope: Scope) -> Query:
+    """All that are open, whatever their age, and those that were resolved in the period."""
+    return scope.query(f"""
+        SELECT * FROM incidents
+        WHERE {scope.of_accounts} AND NOT is_drill
+            AND (resolved_at IS NULL OR resolved_at > $start AND resolved_at <= $end)
+        ORDER BY severity, NOT is_loss, opened_at DESC, cluster, rule, incident_id
+    """)
+
+
+def incidents_opened(scope: Scope) -> Query:
+    return scope.query(f"""
+        SELECT time_bucket($step, opened_at) AS "at", severity AS kind, count(*) AS amount
+        FROM incidents
+        WHERE {scope.of_accounts} AND NOT is_drill
+            AND opened_at > $start AND opened_at <= $end AND rule NOT IN {STANDING_RULES}
+        GROUP BY ALL ORDER BY ALL
+    """)
+
+
+def messages_lost(scope: Scope) -> Query:
+    return scope.query(f"""
+        SELECT time_bucket($step, opened_at) AS "at", certainty AS kind,
+            sum(messages) AS amount, count(*) - count(messages) AS uncounted
+        FROM losses
+        WHERE {scope.of_accounts} AND opened_at > $start AND opened_at <= $end
+        GROUP BY ALL ORDER BY ALL
+    """)
+
+
+def exposure_over_time(scope: Scope) -> Query:
+    """Each cluster's worst capture in each step, added up. `peak` is the same sum for the period as a whole."""
+    return scope.query(f"""
+        WITH per_capture AS (
+            SELECT cluster, observed_at, sum(messages_at_risk_bound) AS at_risk
+            FROM exposure_over_time
+            WHERE {scope.of_accounts} AND day BETWEEN $first_day AND $last_day
+                AND observed_at > $start AND observed_at <= $end
+            GROUP BY ALL
+        ),
+        per_step AS MATERIALIZED (
+            SELECT cluster, time_bucket($step, observed_at) AS "at", max(at_risk) AS at_risk
+            FROM per_capture GROUP BY ALL
+        ),
+        per_cluster AS (SELECT max(at_risk) AS at_risk FROM per_step GROUP BY cluster)
+        SELECT "at", 'at risk' AS kind, sum(at_risk) AS amount, (SELECT sum(at_risk) FROM per_cluster) AS peak
+        FROM per_step GROUP BY "at" ORDER BY "at"
+    """)
+
+
+def coverage_over_time(scope: Scope) -> Query:
+    return scope.query(f"""
+        WITH spans AS (
+            SELECT state, greatest(from_at, $start) AS from_at, least(to_at, $end) AS to_at
+            FROM coverage_spans
+            WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
+        ),
+        pieces AS (SELECT *, unnest(range(time_bucket($step, from_at), to_at, $step)) AS "at" FROM spans)
+        SELECT "at", state AS kind, sum(epoch(least(to_at, "at" + $step)) - epoch(greatest(from_at, "at"))) AS seconds,
+            seconds / sum(seconds) OVER (PARTITION BY "at") AS amount
+        FROM pieces GROUP BY "at", state ORDER BY ALL
+    """)
+
+
+def coverage(scope: Scope) -> Query:
+    return scope.query(f"""
+        WITH spans AS (
+            SELECT cluster, state, epoch(least(to_at, $end)) - epoch(greatest(from_at, $start)) AS seconds
+            FROM coverage_spans
+            WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
+        )
+        SELECT cluster, sum(seconds) AS total_s, sum(if(state = 'seen', seconds, 0)) AS seen_s,
+            sum(if(state = 'partly', seconds, 0)) AS partly_s, sum(if(state = 'unseen', seconds, 0)) AS unseen_s
+        FROM spans GROUP BY cluster ORDER BY seen_s / total_s, cluster
+    """)
+
+
+def divergence(scope: Scope) -> Query:
+    """Each span, with the part of it that is known to lie in the period."""
+    return scope.query(f"""
+        SELECT *, epoch(least(last_seen_at, $end)) - epoch(greatest(opened_at, $start)) AS in_period_s
+        FROM divergence_spans
+        WHERE {scope.of_accounts} AND last_seen_at > $start AND opened_at <= $end
+        ORDER BY at_least_s DESC, incident_id
+    """)
+
+
+def current_exposure(scope: Scope) -> Query:
+    return scope.query(f"""
+        SELECT * FROM current_exposure
+        WHERE {scope.of_latest}
+        ORDER BY messages_at_risk_bound DESC NULLS LAST, cluster, account, stream
+    """)
+
+
+def upgrades(scope: Scope) -> Query:
+    return scope.query(f"""
+        SELECT version, count(DISTINCT cluster) AS clusters, fixed_in, list(DISTINCT title ORDER BY title) AS fixes
+        FROM upgrade_fixes
+        WHERE {scope.of_clusters}
+        GROUP BY version, fixed_in, fixed_release ORDER BY version, fixed_release
+    """)
+
+
+FAULT_RUNS = Query(
+    """
+    SELECT * FROM fault_runs LEFT JOIN run_verdicts USING (run_id, capture_id)
+    ORDER BY started_at DESC NULLS LAST, test_name, run_id
+    """,
+    {},
+)
+DRILLS = Query("SELECT * FROM drill_results ORDER BY started_at DESC, run_id", {})
+EXPOSURE_PROOF = Query("SELECT * FROM exposure_proof ORDER BY bound_holds NULLS FIRST, started_at DESC, run_id", {})
+VALIDATIONS = Query("SELECT * FROM latest_validations ORDER BY success, suite, position", {})
+REJECTS = Query(
+    "SELECT source, count(*) AS pieces, min(reason) AS reason FROM rejects GROUP BY source ORDER BY source", {}
+)

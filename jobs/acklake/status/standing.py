@@ -1,0 +1,147 @@
+"""Where things stand, as the report and the dashboard both open: the verdict in a line, and a period's figures."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from acklake.lake.reader import Row
+from acklake.model.findings import STANDING_RULES
+from acklake.status import queries
+from acklake.status.labels import duration, percent
+from acklake.status.problems import incident_levels
+from acklake.status.scope import Query, Scope
+from acklake.status.verdict import LEVELS, Verdict
+from acklake.text.words import counted, number
+
+Ask = Callable[[Query], list[Row]]
+WELL_COVERED = 0.99
+TREND: tuple[tuple[str, str, Callable[[float | None], str]], ...] = (
+    ("Incidents opened", "opened", number),
+    ("Messages lost, proven", "lost_proven", number),
+    ("Messages lost, suspected", "lost_suspected", number),
+    ("Time known diverged, all streams", "diverged_s", duration),
+    ("Most messages at risk", "peak_at_risk", number),
+    ("Every server seen", "seen_share", percent),
+)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of one period. What nothing was seen of is None, never 0."""
+
+    opened: float | None
+    lost_proven: float | None
+    lost_suspected: float | None
+    uncounted_losses: int
+    diverged_s: float | None
+    peak_at_risk: float | None
+    seen_share: float | None
+
+    @property
+    def loss_level(self) -> str:
+        if self.lost_proven or self.lost_suspected or self.uncounted_losses:
+            return "critical" if self.lost_proven != 0 else "warning"
+        # No loss is good news only if we were looking.
+        return "ok" if self.coverage_level == "ok" else "info"
+
+    @property
+    def loss_label(self) -> str:
+        more = [f"{number(self.lost_suspected)} suspected"] if self.lost_suspected else []
+        more += [f"{counted(self.uncounted_losses, 'incident')} of unknown size"] if self.uncounted_losses else []
+        return "messages proven lost" + (f", and {' and '.join(more)}" if more else "")
+
+    @property
+    def coverage_level(self) -> str:
+        return "unknown" if not self.seen_share else "ok" if self.seen_share >= WELL_COVERED else "warning"
+
+    def against(self, before: "Figures") -> list[Row]:
+        return [
+            {"label": label, "now": getattr(self, name), "before": getattr(before, name)}
+            | {"now_text": say(getattr(self, name)), "before_text": say(getattr(before, name))}
+            | {"more_is_good": name == "seen_share"}
+            for label, name, say in TREND
+        ]
+
+
+def read_figures(ask: Ask, scope: Scope) -> Figures:
+    coverage, lost = ask(queries.coverage(scope)), ask(queries.messages_lost(scope))
+    exposure = ask(queries.exposure_over_time(scope))
+    looked = bool(exposure) or any(row["seen_s"] + row["partly_s"] for row in coverage)
+
+    def count(amounts: list[float | None]) -> float | None:
+        return total(amounts) if amounts else 0 if looked else None
+
+    return Figures(
+        opened=count([row["amount"] for row in ask(queries.incidents_opened(scope))]),
+        lost_proven=count([row["amount"] for row in lost if row["kind"] == "proven"]),
+        lost_suspected=count([row["amount"] for row in lost if row["kind"] == "suspected"]),
+        uncounted_losses=sum(row["uncounted"] for row in lost),
+        diverged_s=count([row["in_period_s"] for row in ask(queries.divergence(scope))]),
+        peak_at_risk=exposure[0]["peak"] if exposure else None,
+        seen_share=sum(row["seen_s"] for row in coverage) / sum(row["total_s"] for row in coverage)
+        if coverage
+        else None,
+    )
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
+
+
+def narrowed(verdict: Verdict, clusters: tuple[str, ...] | None) -> Verdict:
+    """The verdict of some clusters, the worst first."""
+    kept = [row for row in verdict.clusters if clusters is None or row.cluster in clusters]
+    verdict = replace(verdict, clusters=tuple(sorted(kept, key=lambda row: -LEVELS.index(row.verdict))))
+    if clusters is None:
+        return verdict
+    failures = [row for row in verdict.failures if row["scope"] != "fault_runs" and row["cluster"] in (*clusters, None)]
+    return replace(verdict, fault_runs=None, drills=None, failures=tuple(failures))
+
+
+def judged(incidents: list[Row], verdict: Verdict) -> list[Row]:
+    """Adds the `level` that the suites give each incident and a `label` for it. The most urgent comes first."""
+    levels = incident_levels(verdict)
+
+    def standing(row: Row) -> Row:
+        level = levels.get(row["incident_id"])
+        if row["resolved_at"]:
+            return {"level": "ok", "label": "resolved", "is_standing": False}
+        if row["is_drill"]:
+            return {"level": "info", "label": "drill", "is_standing": row["rule"] in STANDING_RULES}
+        return {
+            "level": level or "info",
+            "label": level or ("silenced" if row["silenced_until"] else verdict.why_no_level),
+            "is_standing": row["rule"] in STANDING_RULES and level != "critical",
+        }
+
+    order = ("critical", "unknown", "warning", "info", "ok")
+    rows = [row | standing(row) for row in incidents]
+    return sorted(rows, key=lambda row: (order.index(row["level"]), row["is_standing"]))
+
+
+def headline(verdict: Verdict, incidents: list[Row]) -> str:
+    """What follows the verdict's own word."""
+    if not verdict.clusters:
+        tests = [name for name, level in (("fault tests", verdict.fault_runs), ("drills", verdict.drills)) if level]
+        return f"in {' and '.join(tests)}; no cluster is watched" if tests else "nothing has been judged yet"
+    levels = [row["level"] for row in incidents]
+    counts = [(levels.count("critical"), "critical incident"), (levels.count("warning"), "warning")]
+    facts = [counted(count, noun) for count, noun in counts if count]
+    if unseen := sum(bool(row.doubt) for row in verdict.clusters):
+        facts.append(f"{counted(unseen, 'cluster')} not seen")
+    if not facts and verdict.level != "ok":
+        facts.append("a check could not be made" if verdict.level == "unknown" else "a suite fails")
+    if silenced := sum(row["label"] == "silenced" for row in incidents):
+        facts.append(f"{silenced:,} silenced")
+    return ", ".join(facts) or f"nothing fails in {counted(len(verdict.clusters), 'cluster')}"
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    """What weighs on the verdict and is no incident."""
+    unseen = [f"{row.cluster} is not known: {row.doubt}." for row in verdict.clusters if row.doubt]
+    failing = {
+        f'The suite {row["suite"]} fails: "{row["expectation"]}".'
+        for row in verdict.failures
+        if row["scope"] != "fault_runs" and not row["incident_id"] and row["verdict"] != "unknown"
+    }
+    return [*verdict.doubts, *unseen, *sorted(failing)]

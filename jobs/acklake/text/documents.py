@@ -1,0 +1,72 @@
+"""JSON objects in a text that may hold several of them, and other things: a prompt, HTTP headers, prose."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from acklake.errors import FormatError
+from acklake.text.decoding import decode_text
+
+Document = dict[str, Any]
+
+MAX_DOCUMENT_BYTES = 256 * 2**20  # of one reply, file or archive entry, once inflated
+MAX_BROKEN_DOCUMENTS = 100
+TOO_LARGE = f"it is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB"
+
+_OPENING = r'(?=\{\s*(?:"|\Z)|\[\s*\{)'
+_NEXT_ON_LINE = re.compile(rf"[ \t]*{_OPENING}")
+# Go writes an empty list as null, and so does jq for a field that is not there.
+_DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: {key: value for key, value in pairs if value is not None})
+
+
+@dataclass(frozen=True)
+class Broken:
+    """What began as JSON and did not end as JSON."""
+
+    text: str
+    problem: str
+    line: int
+
+
+def parse_document(data: bytes) -> Document:
+    """The one JSON object that a reply consists of."""
+    text = decode_text(data).strip()
+    if not text.startswith("{"):
+        raise FormatError("it is not JSON" if text else "it is empty")
+    try:
+        document: Document = _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(_problem(error)) from None
+    return document
+
+
+def find_documents(text: str) -> Iterator[Document | Broken]:
+    """Each object that starts a line or follows another. An array gives its objects."""
+    broken = 0
+    opening = _next_opening(text, 0)
+    while opening:
+        start = opening.end()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            if (broken := broken + 1) > MAX_BROKEN_DOCUMENTS:
+                raise FormatError(f"it holds more than {MAX_BROKEN_DOCUMENTS} pieces of broken JSON") from None
+            # What is indented further is a part of the broken object, not a new one.
+            opening = _next_opening(text, start + 1, max_indent=len(opening[0]))
+            line = error.lineno if isinstance(error, json.JSONDecodeError) else text.count("\n", 0, start) + 1
+            yield Broken(text[start : opening.start() if opening else None], _problem(error), line)
+        else:
+            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict))
+            opening = _NEXT_ON_LINE.match(text, end) or _next_opening(text, end)
+
+
+def _next_opening(text: str, position: int, max_indent: int = 80) -> re.Match[str] | None:
+    return re.compile(rf"^[ \t]{{0,{max_indent}}}{_OPENING}", re.MULTILINE).search(text, position)
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "its JSON is nested too deeply"
+    return "its JSON is cut off or damaged"

@@ -1,0 +1,1 @@
+"""What Spark computes: frames in, frames out."""

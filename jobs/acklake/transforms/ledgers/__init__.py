@@ -1,0 +1,1 @@
+"""Holds publishers' acks against snapshots and against each other."""

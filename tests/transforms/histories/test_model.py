@@ -1,0 +1,130 @@
+"""Seeded random histories: Spark's masks against plain sets."""
+
+import random
+import re
+from collections import Counter
+
+import pytest
+
+from acklake.text import edn
+from acklake.transforms.histories.tables import history_tables
+from tests.support.histories import Script, judge, land_all, pick
+
+SEEDS = range(40)
+ODD_VALUES = ["", "7", "07-1", "1-", "-1", "a b", 'q"}, :f', "é", -7, 10**30, f"1-{10**18}", None, (1, "x y")]
+
+
+def random_script(seed):
+    rng = random.Random(seed)
+    nodes = tuple(rng.sample(["n1", "n2", "n10", "db a", "z", "y", "x"], rng.randint(1, 7)))
+    script = Script(nodes, rng.randint(len(nodes), 3 * len(nodes)))
+    # Counters that start at the edges of a block and of a long, and now and then skip a block.
+    first = rng.choice([0, 55, 10**18 - 9000])
+    sent = []
+    for number in range(rng.randint(1, 250)):
+        writer = rng.randrange(3) + script.concurrency * (number // 120)
+        script.counters[writer] += rng.choices([1, 70], [60, 1])[0]
+        value = first + number if seed % 5 == 0 else f"{writer}-{first + script.counters[writer]}"
+        value = rng.choices([value, rng.choice(ODD_VALUES), rng.choice(sent or [value])], [30, seed % 2, 1])[0]
+        script.send(value, writer, rng.choices(["ok", "fail", "info", None], [20, 1, 1, 1])[0])
+        sent.append(value)
+
+    def with_a_gap(values):
+        start = rng.choice([0, rng.randint(0, len(values))])
+        return values[:start] + values[start + rng.choice([0, 1, 40, 200]) :]
+
+    stream = with_a_gap(sent) + rng.sample(["99-1", "0-9999", 12345, *ODD_VALUES], rng.choice([0, 2]))
+    for thread in rng.sample(range(script.concurrency), rng.randint(0, script.concurrency)):
+        script.drain(with_a_gap(stream), thread + script.concurrency * rng.randrange(4))
+    return script
+
+
+def position(message):
+    """A message's writer and counter. One of no known form is its own writer."""
+    pair = re.fullmatch(r'"([1-9]\d{0,17}|0)-([1-9]\d{0,17}|0)"', message)
+    if pair:
+        return int(pair[1]), int(pair[2])
+    return (-1, int(message)) if re.fullmatch(r"\d{1,18}", message) else (message, 0)
+
+
+def losses(acked, read):
+    seen = [position(message) for message in read]
+    kinds = Counter()
+    for writer, counter in map(position, acked - read):
+        others = [other for by, other in seen if by == writer]
+        kinds["postfix" if counter > max(others, default=-1) else "prefix" if counter < min(others) else "middle"] += 1
+    return {"lost_count": kinds.total(), **{f"lost_{k}_count": kinds[k] for k in ("prefix", "middle", "postfix")}}
+
+
+def model(script):
+    published, read_on = {kind: set() for kind in ("invoke", "ok", "fail", "info")}, {}
+    for op in script.ops:
+        if op["f"].name == "publish":
+            published[op["type"].name].add(edn.dumps(op["value"]))
+        elif op["type"].name == "ok":
+            node = script.nodes[op["process"] % script.concurrency % len(script.nodes)]
+            read_on.setdefault(node, set()).update(map(edn.dumps, op["value"]))
+    attempted, acked, read = published["invoke"], published["ok"], set().union(*read_on.values())
+    nodes = [{"node": node} | losses(acked, read_on.get(node, set())) for node in script.nodes]
+    verdict = losses(acked, read) | {
+        "attempt_count": len(attempted),
+        "acknowledged_count": len(acked),
+        "read_count": len(read),
+        "ok_count": len(attempted & read),
+        "unexpected_count": len(read - attempted),
+        "recovered_count": len(attempted & read - acked),
+        "diverged_count": sum(any(message not in held for held in read_on.values()) for message in acked & read),
+        "valid": read <= attempted and not any(node["lost_count"] for node in nodes),
+    }
+    return verdict, nodes, read_on
+
+
+def save(store, seeds):
+    for seed in seeds:
+        random_script(seed).save(store, str(seed), ["plain", "reversed", "plain", "records", "json", "plain"][seed % 6])
+
+
+@pytest.fixture(scope="module")
+def runs(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("random")
+    save(folder / "store", SEEDS)
+    return judge(spark, folder / "store", folder)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_spark_agrees_with_sets(runs, seed):
+    script, run = random_script(seed), runs[str(seed)]
+    verdict, nodes, read_on = model(script)
+    assert {name: run["run_verdicts"][0][name] for name in verdict} == verdict
+    assert pick(run["node_verdicts"], *nodes[0]) == pick(nodes, *nodes[0])
+    assert sorted((op["index"], op["time_ns"], op["type"], op["f"], op["value"]) for op in run["history_ops"]) == [
+        (op["index"], op["time"], op["type"].name, op["f"].name, edn.dumps(op["value"])) for op in script.ops
+    ]
+    for node in (node for node in nodes if node["node"] in read_on):
+        windows = [window for window in run["loss_windows"] if window["node"] == node["node"]]
+        assert sum(window["lost_count"] for window in windows) == node["lost_count"]
+        check_ranges([row for row in run["replica_contents"] if row["server"] == node["node"]], read_on[node["node"]])
+
+
+def check_ranges(ranges, held):
+    assert sum(row["messages"] for row in ranges) == len(held)
+    numbered = {place for place in map(position, held) if isinstance(place[0], int)}
+    ranges = [row for row in ranges if row["writer"] < 10**18]
+    firsts = {(writer, counter) for writer, counter in numbered if (writer, counter - 1) not in numbered}
+    lasts = {(writer, counter) for writer, counter in numbered if (writer, counter + 1) not in numbered}
+    assert (set(pick(ranges, "writer", "from_counter")), set(pick(ranges, "writer", "to_counter"))) == (firsts, lasts)
+
+
+def test_more_runs_take_no_more_spark_jobs(spark, tmp_path):
+    jobs = []
+    for count in (4, 40):
+        folder, group = tmp_path / str(count), f"{count} runs"
+        save(folder / "store", range(count))
+        spark.sparkContext.setLocalProperty("spark.jobGroup.id", group)
+        try:
+            history_tables(spark, *land_all(folder / "store", folder))
+        finally:
+            spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
+        spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
+        jobs.append(len(spark.sparkContext.statusTracker().getJobIdsForGroup(group)))
+    assert 0 < jobs[1] <= jobs[0]
