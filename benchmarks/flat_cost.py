@@ -23,7 +23,7 @@ from acklake.lake.lease import leased
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.session import SMALL_INPUT_BYTES, start_spark
 from acklake.lake.spark.transaction import COMPACT_EVERY, Change, Transaction
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.settings import load_settings
 from benchmarks.fleet import CAPTURES_PER_DAY, INTERVAL, SERVERS, Fleet
 from benchmarks.measuring import acklake, timed
@@ -37,13 +37,13 @@ MOST_FILES = CAPTURES_PER_DAY // COMPACT_EVERY + COMPACT_EVERY  # those that run
 
 def add_earlier_days() -> None:
     settings = load_settings()
-    store = open_store(settings)
-    for capture_id in raw.all_captures(store):  # so that a listing of raw/ would cost what it should
+    storage = open_storage(settings)
+    for capture_id in raw.all_captures(storage):  # so that a listing of raw/ would cost what it should
         for back in range(1, DAYS):
-            store.write(f"raw/{back}-{capture_id}/manifest.json", b"")
-    spark = start_spark(settings, store, input_bytes=SMALL_INPUT_BYTES)
-    with leased(store, 0, settings.lease_term_s) as lease:
-        lake = Transaction(spark, store, lease, read_head(store))
+            storage.write(f"raw/{back}-{capture_id}/manifest.json", b"")
+    spark = start_spark(settings, storage, input_bytes=SMALL_INPUT_BYTES)
+    with leased(storage, 0, settings.lease_term_s) as lease:
+        lake = Transaction(spark, storage, lease, read_head(storage))
         for name, schema in schemas().items():
             if "day" in schema.partition_by or name in ("captures", "findings", "validations"):
                 moved = [_moved_back(column.name, column.type) for column in schema.columns]
@@ -55,11 +55,11 @@ def add_earlier_days() -> None:
 def split_last_day() -> None:
     """Leave a day of rows as it lies just before a maintenance: in the most files, each for a span of time."""
     settings = load_settings()
-    store = open_store(settings)
-    spark = start_spark(settings, store, input_bytes=SMALL_INPUT_BYTES)
+    storage = open_storage(settings)
+    spark = start_spark(settings, storage, input_bytes=SMALL_INPUT_BYTES)
     last_day = f"day = '{datetime.now(UTC) - timedelta(hours=12):%F}'"
-    with leased(store, 0, settings.lease_term_s) as lease:
-        lake = Transaction(spark, store, lease, read_head(store))
+    with leased(storage, 0, settings.lease_term_s) as lease:
+        lake = Transaction(spark, storage, lease, read_head(storage))
         for name in ("replica_sequences", "stream_health", "server_states"):
             rows = lake.read(name).where(last_day).repartitionByRange(MOST_FILES, "observed_at")
             lake.write({name: Change(rows, last_day)})
@@ -90,7 +90,7 @@ def main() -> None:
         lake = s3.new_lake()
         os.environ.update(KEYS, AWS_ENDPOINT_URL=s3.endpoint, AWS_EC2_METADATA_DISABLED="true", ACKLAKE_LAKE=lake)
         os.environ.update(AWS_DEFAULT_REGION="us-east-1", ACKLAKE_RETENTION_VACUUM_HOURS="0")
-        store = open_store(load_settings())
+        storage = open_storage(load_settings())
         fleet, numbers = Fleet(STREAMS, start=datetime.now(UTC) - (CAPTURES_PER_DAY + 12) * INTERVAL), count()
 
         def stored_bytes(prefix: str) -> int:
@@ -103,14 +103,14 @@ def main() -> None:
             seconds: list[float] = []
             with counting_proxy(s3.ports["s3"]) as (endpoint, requests):
                 for _ in range(RUNS):
-                    raw.land(store, fleet.capture(next(numbers)))
+                    raw.land(storage, fleet.capture(next(numbers)))
                     seconds.append(acklake("run", variables={"AWS_ENDPOINT_URL": endpoint})[0])
             each = Counter({kind: total // RUNS for kind, total in sorted(requests.items())})
             print(f"{label}: {[round(s, 1) for s in seconds]} s, {each.total()} requests {dict(each)}", flush=True)
             return statistics.median(seconds), each.total()
 
         for _ in range(CAPTURES_PER_DAY):
-            raw.land(store, fleet.capture(next(numbers)))
+            raw.land(storage, fleet.capture(next(numbers)))
         print(f"a day's captures in one run: {acklake('run')[0]:.0f} s", flush=True)
         acklake("maintain")
         sizes = (f"{stored_bytes(part) / (STREAMS * len(SERVERS)):,.0f} in {part}/" for part in ("raw", "tables"))

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from acklake.lake.raw import land
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.model.findings import STANDING_RULES
 from benchmarks.fleet import SERVERS, Fleet
 from benchmarks.measuring import acklake
@@ -26,7 +26,7 @@ def last_capture_s(replicas: int, faults: int) -> float:
     with tempfile.TemporaryDirectory() as lake:
         for numbers in ((0, 1), (2,)):
             for number in numbers:
-                land(FolderStore(Path(lake)), fleet.capture(number))
+                land(FolderStorage(Path(lake)), fleet.capture(number))
             seconds, _ = acklake("run", "--lake", lake)
         found = json.loads(acklake("sql", ALARMS, "--lake", lake, "--format", "json")[1])
     planted = {(f"S{number}", rule) for number, (rule, _) in fleet.planted.items()}

@@ -57,7 +57,7 @@ def _own_folder(tmp_path, monkeypatch):
 def spark():
     """The one JVM, with the Delta and S3 jars. Steps that run in this process find and share it."""
     from acklake.lake.spark.session import start_spark
-    from acklake.lake.storage.location import open_store
+    from acklake.lake.storage.location import open_storage
 
     try:
         find_java()
@@ -67,7 +67,7 @@ def spark():
     with pytest.MonkeyPatch.context() as patch:
         # Unlike a command's, this JVM lives long enough for the optimising compiler to pay.
         patch.setenv("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")
-        session = start_spark(settings, open_store(settings))
+        session = start_spark(settings, open_storage(settings))
     yield session
     session.stop()
 

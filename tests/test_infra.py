@@ -11,7 +11,7 @@ from acklake.errors import AcklakeError
 from acklake.lake import raw
 from acklake.settings import load_settings
 from tests.support.command import run_command
-from tests.support.lakes import import_round, store_of
+from tests.support.lakes import import_round, storage_of
 from tests.support.processes import ROOT, find_tool
 from tests.support.s3_server import LIMITED_KEYS, LIMITED_LAKE
 
@@ -48,12 +48,12 @@ def test_the_s3_policy_lets_captures_in_and_never_out(s3, on_s3, corpus, monkeyp
         monkeypatch.setenv(name, value)
     capture_id = import_round(corpus, LIMITED_LAKE, 1, days_ago=1)
     run_command("doctor", "--lake", LIMITED_LAKE)
-    store = store_of(LIMITED_LAKE)
+    storage = storage_of(LIMITED_LAKE)
     for folder in ("inbox", "memory", "tables"):
-        store.write(f"{folder}/object", b"")
-        store.delete_all(folder)
+        storage.write(f"{folder}/object", b"")
+        storage.delete_all(folder)
 
     with pytest.raises(AcklakeError, match="AccessDenied"):
-        raw.delete_capture(store, capture_id)
+        raw.delete_capture(storage, capture_id)
     with pytest.raises(AcklakeError, match="AccessDenied"):
-        store_of(on_s3).write("elsewhere", b"")
+        storage_of(on_s3).write("elsewhere", b"")

@@ -10,12 +10,12 @@ from acklake.errors import AcklakeError
 from acklake.lake.head import Head, read_head, replace_head
 from acklake.lake.lease import KEY, Lease, leased
 from tests.support.command import run_command
-from tests.support.lakes import import_round, store_of
+from tests.support.lakes import import_round, storage_of
 from tests.support.processes import wait_for
 
 
 def test_of_many_that_ask_at_once_one_gets_it(anywhere):
-    leases = [Lease(store_of(anywhere), 600) for _ in range(6)]
+    leases = [Lease(storage_of(anywhere), 600) for _ in range(6)]
     start = threading.Barrier(len(leases))
 
     def take(lease):
@@ -32,23 +32,23 @@ def test_of_many_that_ask_at_once_one_gets_it(anywhere):
 @pytest.mark.parametrize("command", ["run", "rebuild"])
 def test_a_second_writer_leaves_and_names_the_first(anywhere, corpus, monkeypatch, command):
     monkeypatch.setenv("ACKLAKE_LEASE_WAIT_S", "0")
-    with leased(store_of(anywhere), 0, 600):
+    with leased(storage_of(anywhere), 0, 600):
         import_round(corpus, anywhere, 1, days_ago=1)  # captures need no lease
         refusal = run_command(command, "--lake", anywhere, code=3).err
     assert "is being written by process" in refusal
     assert len(refusal.splitlines()) == 1
-    assert len(store_of(anywhere).keys("inbox")) == 1
+    assert len(storage_of(anywhere).keys("inbox")) == 1
 
 
 def test_a_second_writer_waits_its_turn(anywhere):
     events = []
 
     def second():
-        with leased(store_of(anywhere), 120):
+        with leased(storage_of(anywhere), 120):
             events.append("second begins")
 
     with ThreadPoolExecutor() as pool:
-        with leased(store_of(anywhere), 0, 600):
+        with leased(storage_of(anywhere), 0, 600):
             waiting = pool.submit(second)
             with pytest.raises(TimeoutError):
                 waiting.result(1)
@@ -58,21 +58,21 @@ def test_a_second_writer_waits_its_turn(anywhere):
 
 
 def test_the_holder_renews_it_unasked(anywhere):
-    store = store_of(anywhere)
-    with leased(store, 0, 1):
-        first = store.read(KEY)
-        assert wait_for(lambda: store.read(KEY) != first, "a renewal")
+    storage = storage_of(anywhere)
+    with leased(storage, 0, 1):
+        first = storage.read(KEY)
+        assert wait_for(lambda: storage.read(KEY) != first, "a renewal")
 
 
 @pytest.mark.parametrize("clock", ["right", "years ahead"])
 def test_a_silent_holders_lease_expires_and_it_may_not_go_on(anywhere, clock):
-    store = store_of(anywhere)
-    silent = Lease(store, 1)
+    storage = storage_of(anywhere)
+    silent = Lease(storage, 1)
     assert silent.take() is None
     if clock != "right":
-        store.write(KEY, json.dumps(json.loads(store.read(KEY)) | {"expires_at": "2999-01-01T00:00:00Z"}).encode())
+        storage.write(KEY, json.dumps(json.loads(storage.read(KEY)) | {"expires_at": "2999-01-01T00:00:00Z"}).encode())
 
-    with leased(store, 120, 600) as successor:
+    with leased(storage, 120, 600) as successor:
         with pytest.raises(AcklakeError, match="lost its lease"):
             silent.confirm()
         silent.release()
@@ -80,9 +80,9 @@ def test_a_silent_holders_lease_expires_and_it_may_not_go_on(anywhere, clock):
 
 
 def test_a_writer_that_was_overtaken_cannot_replace_the_head(anywhere):
-    store = store_of(anywhere)
+    storage = storage_of(anywhere)
     paused, successor = Head(writing="paused"), Head(writing="successor")
-    assert replace_head(store, Head(), paused)
-    assert replace_head(store, paused, successor)
-    assert not replace_head(store, paused, Head(versions={"captures": 1}))
-    assert read_head(store) == successor
+    assert replace_head(storage, Head(), paused)
+    assert replace_head(storage, paused, successor)
+    assert not replace_head(storage, paused, Head(versions={"captures": 1}))
+    assert read_head(storage) == successor

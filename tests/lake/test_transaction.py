@@ -16,23 +16,23 @@ from acklake.lake.spark.frames import table_frame
 from acklake.lake.spark.transaction import Change, Transaction
 from acklake.lake.storage import vacuum
 from tests.support.command import run_command, sql
-from tests.support.lakes import store_of
+from tests.support.lakes import storage_of
 
 
 def test_a_stale_writers_commit_never_reaches_a_reader(spark):
-    store = store_of("lake")
+    storage = storage_of("lake")
 
     def reject(source):
         return table_frame(spark, "rejects", [{"capture_id": "c", "source": source}])
 
     def commit_as_the_stale_writer():
         reject("stale").write.format("delta").mode("append").option("userMetadata", "stale").save(
-            store.spark_path("tables/rejects")
+            storage.spark_path("tables/rejects")
         )
 
     def add(source, meanwhile=lambda: None):
-        with leased(store, 0) as lease:
-            lake = Transaction(spark, store, lease, read_head(store))
+        with leased(storage, 0) as lease:
+            lake = Transaction(spark, storage, lease, read_head(storage))
             meanwhile()
             lake.write({"rejects": Change(reject(source))})
             lake.commit()
@@ -49,10 +49,10 @@ def test_a_stale_writers_commit_never_reaches_a_reader(spark):
 
 def test_a_tables_tiny_files_are_merged_now_and_then(spark, monkeypatch):
     monkeypatch.setattr(transaction, "COMPACT_EVERY", 3)
-    store, files, large = store_of("lake"), [], random.Random(0).randbytes(1 << 20).hex()
+    storage, files, large = storage_of("lake"), [], random.Random(0).randbytes(1 << 20).hex()
     for number, reason in enumerate([large, "tiny", "tiny", "tiny", "tiny"]):
-        with leased(store, 0) as lease:
-            lake = Transaction(spark, store, lease, read_head(store))
+        with leased(storage, 0) as lease:
+            lake = Transaction(spark, storage, lease, read_head(storage))
             rows = table_frame(spark, "rejects", [{"line": number, "reason": reason}])
             lake.write({"rejects": Change(rows.coalesce(1))})
             lake.compact_now_and_then()
@@ -65,7 +65,7 @@ def test_a_tables_tiny_files_are_merged_now_and_then(spark, monkeypatch):
 
 
 def test_after_maintenance_every_day_is_sorted_by_stream_and_merged_days_are_left_alone(spark):
-    store, merged, scattered = store_of("lake"), date(2026, 1, 1), date(2026, 1, 2)
+    storage, merged, scattered = storage_of("lake"), date(2026, 1, 1), date(2026, 1, 2)
 
     def capture(day):
         row = table_frame(spark, "replica_sequences", [{"day": day}])
@@ -78,10 +78,12 @@ def test_after_maintenance_every_day_is_sorted_by_stream_and_merged_days_are_lef
         return [file for file in DeltaTable("lake/tables/replica_sequences").file_uris() if folder in file]
 
     def fragmented():
-        return vacuum.fragmented_partitions(store, "replica_sequences", read_head(store).versions["replica_sequences"])
+        return vacuum.fragmented_partitions(
+            storage, "replica_sequences", read_head(storage).versions["replica_sequences"]
+        )
 
-    with leased(store, 0) as lease:
-        lake = Transaction(spark, store, lease, read_head(store))
+    with leased(storage, 0) as lease:
+        lake = Transaction(spark, storage, lease, read_head(storage))
         for day in (merged, scattered, scattered, None, None):
             lake.write(capture(day))
         lake.commit()

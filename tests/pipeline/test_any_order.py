@@ -7,7 +7,7 @@ import pytest
 from acklake.capture.saved.replies import read_snapshots
 from acklake.lake.raw import land
 from acklake.lake.schemas import schemas
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from tests.rules.test_incidents import STORIES as INCIDENT_STORIES
 from tests.rules.test_stories import STORIES
 from tests.support.command import sql
@@ -39,7 +39,7 @@ def test_any_order_and_batching_gives_the_tables_of_a_rebuild(acklake, corpus, t
     lake = tmp_path / "a lake, with [odd] name=s"
     for batch in batches:
         for capture in batch:
-            land(FolderStore(lake), capture)
+            land(FolderStorage(lake), capture)
         acklake("run", "--lake", lake)
     piecemeal = tables(lake)
 

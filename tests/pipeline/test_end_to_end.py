@@ -8,7 +8,7 @@ import pytest
 from deltalake import DeltaTable
 
 from acklake.lake.schemas import schemas
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.settings import load_settings
 from tests.support.command import sql
 from tests.support.damage import cut_a_block, fill_blocks, wait_for_copies
@@ -30,7 +30,7 @@ def failed_suites(lake):
 
 def versions(lake):
     """Of every table, as another reader of Delta finds them."""
-    options = open_store(load_settings(lake=lake)).delta_options()
+    options = open_storage(load_settings(lake=lake)).delta_options()
     return {name: DeltaTable(f"{lake}/tables/{name}", storage_options=options).version() for name in schemas()}
 
 

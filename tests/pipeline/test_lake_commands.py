@@ -12,7 +12,7 @@ import pytest
 
 from acklake.lake.head import read_head
 from acklake.lake.schemas import schemas, views
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from tests.support.command import run_command, sql
 
 
@@ -42,10 +42,10 @@ def test_the_demo_finds_its_faults_and_no_others(lake):
 
 
 def test_a_second_demo_is_harmless(acklake, demo_lake):
-    before = read_head(FolderStore(demo_lake)).versions
+    before = read_head(FolderStorage(demo_lake)).versions
     with chdir(demo_lake.parents[1]):
         result = acklake("demo", "--format", "json").json
-    assert read_head(FolderStore(demo_lake)).versions == before
+    assert read_head(FolderStorage(demo_lake)).versions == before
     assert "power-cut" in Path(result["report"]).read_text()
 
 

@@ -13,7 +13,7 @@ from acklake.lake import raw
 from acklake.lake.head import read_head
 from acklake.lake.storage import delta_log, vacuum
 from tests.support.command import sql
-from tests.support.lakes import copy_lake, import_round, store_of, tables_of, verdict_of, write_run
+from tests.support.lakes import copy_lake, import_round, storage_of, tables_of, verdict_of, write_run
 
 OUTLIVING = ("findings", "stored_incidents", "captures")
 
@@ -28,20 +28,20 @@ def retain(monkeypatch, **settings):
 
 
 def test_without_a_retention_no_evidence_goes_and_open_readers_keep_their_files(acklake, undisturbed, monkeypatch):
-    store = store_of(copy_lake(undisturbed, "lake"))
-    opened_before = read_head(store)
+    storage = storage_of(copy_lake(undisturbed, "lake"))
+    opened_before = read_head(storage)
     last_year = time.time() - 365 * 86400
     for file in data_files("captures"):
         os.utime(file, (last_year, last_year))
-    store.write("memory/of-a-dead-run/part-0.parquet", b"")
+    storage.write("memory/of-a-dead-run/part-0.parquet", b"")
 
     done = acklake("maintain", "--format", "json").json
 
     assert done["compacted_tables"] > 0
     assert (done["expired_captures"], done["expired_rows"], done["vacuumed_files"]) == (0, 0, 0)
     assert tables_of("lake") == tables_of("lake", opened_before) == tables_of(undisturbed)
-    assert store.keys("raw") == store_of(undisturbed).keys("raw")
-    assert store.keys("memory") == store_of(undisturbed).keys("memory")
+    assert storage.keys("raw") == storage_of(undisturbed).keys("raw")
+    assert storage.keys("memory") == storage_of(undisturbed).keys("memory")
 
     retain(monkeypatch, vacuum_hours=0)
     assert "compacted 0 tables" in acklake("maintain").out
@@ -66,7 +66,7 @@ def expired(acklake, undisturbed, tmp_path_factory):
 def test_findings_and_incidents_outlive_retention(expired, undisturbed):
     kept, whole = tables_of(expired), tables_of(undisturbed)
     later = sorted(row["capture_id"] for row in whole["captures"])[2:]
-    assert raw.all_captures(store_of(expired)) == later
+    assert raw.all_captures(storage_of(expired)) == later
     assert kept["replica_sequences"] == [row for row in whole["replica_sequences"] if row["capture_id"] in later]
     assert len(list(expired.glob("tables/replica_sequences/*/*.parquet"))) == 2
     assert [kept[table] for table in OUTLIVING] == [whole[table] for table in OUTLIVING]
@@ -75,12 +75,12 @@ def test_findings_and_incidents_outlive_retention(expired, undisturbed):
 
 @pytest.mark.parametrize("tables_are_there", [True, False])
 def test_rebuild_refuses_once_retention_has_taken_raw_captures(acklake, expired, tables_are_there):
-    head = read_head(store_of(copy_lake(expired, "lake")))
+    head = read_head(storage_of(copy_lake(expired, "lake")))
     if not tables_are_there:
         shutil.rmtree("lake/tables")
     refusal = acklake("rebuild", code=3).err
     assert "Retention has removed raw captures that the tables still reflect" in refusal
-    assert read_head(store_of("lake")) == head
+    assert read_head(storage_of("lake")) == head
 
 
 def test_a_late_capture_is_replayed_as_far_as_the_rows_reach_and_no_further(acklake, corpus, expired):
@@ -107,7 +107,7 @@ def test_incidents_stand_when_both_the_rows_and_the_rules_memory_are_gone(acklak
     assert [row for row in after["findings"] if row["capture_id"] != new] == before["findings"]
     assert len(after["stream_health"]) > len(before["stream_health"])
     assert losses(after) == losses(before)
-    assert read_head(store_of("lake")).checkpoints["prod"][-1].capture_id == new
+    assert read_head(storage_of("lake")).checkpoints["prod"][-1].capture_id == new
 
 
 def losses(tables):
@@ -126,7 +126,7 @@ def test_retention_keeps_the_newest_capture_waiting_captures_and_a_runs_verdict(
     acklake("maintain")
 
     after = tables_of("lake")
-    assert raw.all_captures(store_of("lake")) == [waiting["capture_id"]]
+    assert raw.all_captures(storage_of("lake")) == [waiting["capture_id"]]
     assert {row["capture_id"] for row in after["server_states"]} == newest
     assert before["history_ops"]
     assert after["history_ops"] == after["publish_acks"] == after["replica_contents"] == []
@@ -136,16 +136,16 @@ def test_retention_keeps_the_newest_capture_waiting_captures_and_a_runs_verdict(
 
 
 def test_the_log_is_trimmed_up_to_a_checkpoint(undisturbed):
-    store = store_of(copy_lake(undisturbed, "lake"))
-    version = read_head(store).versions["captures"]
+    storage = storage_of(copy_lake(undisturbed, "lake"))
+    version = read_head(storage).versions["captures"]
     DeltaTable("lake/tables/captures").create_checkpoint()
     last_year = time.time() - 365 * 86400
     for file in Path("lake/tables/captures/_delta_log").iterdir():
         os.utime(file, (last_year, last_year))
 
-    vacuum.trim_log(store, "captures", version - 1)  # as if a crashed run had made the last commit
-    assert delta_log.has_version(store, "captures", version - 1)
+    vacuum.trim_log(storage, "captures", version - 1)  # as if a crashed run had made the last commit
+    assert delta_log.has_version(storage, "captures", version - 1)
 
-    vacuum.trim_log(store, "captures", version)
-    assert not [key for key in store.keys("tables/captures/_delta_log") if f"{version - 1:020}" in key]
+    vacuum.trim_log(storage, "captures", version)
+    assert not [key for key in storage.keys("tables/captures/_delta_log") if f"{version - 1:020}" in key]
     assert tables_of("lake") == tables_of(undisturbed)

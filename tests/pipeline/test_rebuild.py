@@ -7,14 +7,14 @@ import pytest
 
 from acklake.lake import raw
 from tests.support.command import sql
-from tests.support.lakes import assert_undisturbed, copy_lake, import_round, store_of, tables_of
+from tests.support.lakes import assert_undisturbed, copy_lake, import_round, storage_of, tables_of
 
 
 def test_rebuild_makes_lost_tables_again_and_keeps_what_people_said(acklake, undisturbed):
-    store = store_of(copy_lake(undisturbed, "lake"))
+    storage = storage_of(copy_lake(undisturbed, "lake"))
     acklake("silence", "--cluster", "prod", "--for", "1d", "--reason", "known")
-    store.write("state/deliveries/one.json", b'{"channel": "mail:sre@example.com"}')
-    state = {key: store.read(key) for key in store.keys("state")}
+    storage.write("state/deliveries/one.json", b'{"channel": "mail:sre@example.com"}')
+    state = {key: storage.read(key) for key in storage.keys("state")}
     log = sql("lake", "FROM validations")
     shutil.rmtree("lake/tables/findings")
     shutil.rmtree("lake/memory")
@@ -24,7 +24,7 @@ def test_rebuild_makes_lost_tables_again_and_keeps_what_people_said(acklake, und
     acklake("rebuild")
 
     assert_undisturbed("lake", undisturbed)
-    assert {key: store.read(key) for key in store.keys("state")} == state
+    assert {key: storage.read(key) for key in storage.keys("state")} == state
     assert all(row["silenced_until"] for row in sql("lake", "FROM open_incidents"))
     grown = sql("lake", "FROM validations")
     assert all(row in grown for row in log)
@@ -32,13 +32,13 @@ def test_rebuild_makes_lost_tables_again_and_keeps_what_people_said(acklake, und
 
 @pytest.mark.parametrize("content", [None, b'{"form'], ids=["gone", "damaged"])
 def test_a_lost_head_stops_runs_but_not_captures_and_is_salvaged(acklake, corpus, undisturbed, content):
-    store = store_of(copy_lake(undisturbed, "lake"))
-    store.delete("head.json") if content is None else store.write("head.json", content)
+    storage = storage_of(copy_lake(undisturbed, "lake"))
+    storage.delete("head.json") if content is None else storage.write("head.json", content)
     import_round(corpus, "lake", 4, days_ago=2)
     assert "Run `acklake rebuild`" in acklake("run", code=3).err
 
     # With a capture gone too the rebuild is refused, and the lake still opens again.
-    raw.delete_capture(store, raw.all_captures(store)[0])
+    raw.delete_capture(storage, raw.all_captures(storage)[0])
     assert "Something has removed raw captures" in acklake("rebuild", code=3).err
     assert tables_of("lake") == tables_of(undisturbed)
 
@@ -47,13 +47,13 @@ def test_a_lost_head_stops_runs_but_not_captures_and_is_salvaged(acklake, corpus
 def test_a_capture_days_late_gives_the_same_tables_and_a_damaged_one_stops_nothing(
     acklake, corpus, first_half, undisturbed
 ):
-    store = store_of(copy_lake(first_half, "lake"))
+    storage = storage_of(copy_lake(first_half, "lake"))
     import_round(corpus, "lake", 4, days_ago=4)
     acklake("run")
     import_round(corpus, "lake", 3, days_ago=6)
     damaged = import_round(corpus, "lake", 1, days_ago=3, cluster="other")
     key = f"raw/{damaged}/{raw.SNAPSHOT_FILE}"
-    store.write(key, store.read(key)[:-20] + bytes(20))
+    storage.write(key, storage.read(key)[:-20] + bytes(20))
 
     acklake("run")
 

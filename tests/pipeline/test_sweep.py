@@ -7,7 +7,7 @@ import pytest
 
 from acklake.lake import raw
 from tests.support.command import run_command
-from tests.support.lakes import HISTORY, copy_lake, store_of, write_run
+from tests.support.lakes import HISTORY, copy_lake, storage_of, write_run
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def sweep(*sources):
 
 
 def manifests(lake):
-    return [raw.open_capture(store_of(lake), capture_id) for capture_id in raw.all_captures(store_of(lake))]
+    return [raw.open_capture(storage_of(lake), capture_id) for capture_id in raw.all_captures(storage_of(lake))]
 
 
 def test_it_lands_what_import_would_and_reads_each_run_once(anywhere):

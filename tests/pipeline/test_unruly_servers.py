@@ -12,7 +12,7 @@ import pytest
 
 from acklake.lake import raw
 from tests.support.command import run_command, sql
-from tests.support.lakes import store_of
+from tests.support.lakes import storage_of
 from tests.support.mailpit import Mailpit
 from tests.support.nats_cluster import NatsCluster
 from tests.support.processes import free_port
@@ -75,7 +75,7 @@ def test_servers_that_hang_or_answer_garbage_are_recorded_and_cost_no_other_capt
     assert "No server of dead answered" in outcome.err
     assert "mixed: 1 of 3 servers answered" in outcome.out
     assert "sound: 3 of 3 servers answered" in outcome.out
-    assert len(raw.inbox(store_of("lake"))) == 3
+    assert len(raw.inbox(storage_of("lake"))) == 3
 
 
 @pytest.mark.system
@@ -107,7 +107,7 @@ def test_doctor_passes_a_sound_deployment_and_leaves_nothing_behind(cluster, on_
 
     assert {"java", "jars", "lake", "cluster prod", "mail"} <= {check["subject"] for check in found if check["ok"]}
     assert "in budgets and mail.clusters, prod-* matches no configured cluster" in [check["detail"] for check in found]
-    assert store_of(on_s3).keys("") == []
+    assert storage_of(on_s3).keys("") == []
 
 
 def test_doctor_names_every_fault_with_its_fix(cluster, on_s3, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from acklake.capture.files import read_evidence
 from acklake.lake.raw import land
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.text import edn
 from acklake.transforms.histories.tables import history_tables
 
@@ -84,7 +84,7 @@ class Script:
 
 
 def land_all(path, workdir):
-    store = FolderStore(workdir / "lake")
+    store = FolderStorage(workdir / "lake")
     return store, [land(store, capture)[0] for capture in read_evidence([path], workdir)]
 
 

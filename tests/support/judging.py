@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from acklake.lake.raw import land
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.snapshots import process_snapshots
 
@@ -29,10 +29,10 @@ class Judged:
 
 
 def judge_captures(spark, folder, captures, budgets=()):
-    store = FolderStore(folder)
-    manifests = [land(store, capture)[0] for capture in captures]
+    storage = FolderStorage(folder)
+    manifests = [land(storage, capture)[0] for capture in captures]
     batch = plan_batch(manifests, {}, lambda *_: [])
-    result = process_snapshots(spark, store, manifests, batch, budgets)
+    result = process_snapshots(spark, storage, manifests, batch, budgets)
     rounds = {row["capture_id"]: row["round"] for row in batch.rounds}
     tables = result.facts | result.judgement.tables
     clusters = defaultdict(lambda: Judged([], [], [], []))

@@ -10,7 +10,7 @@ import pytest
 from acklake.lake.head import read_head
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.settings import load_settings
 from tests.support.command import run_command
 
@@ -60,13 +60,13 @@ def import_later_rounds(corpus, lake):
     return [import_round(corpus, lake, 3, days_ago=6), import_round(corpus, lake, 4, days_ago=4)]
 
 
-def store_of(lake):
-    return open_store(load_settings(lake=str(lake)))
+def storage_of(lake):
+    return open_storage(load_settings(lake=str(lake)))
 
 
 def copy_lake(source, target):
     """To a folder or to S3."""
-    origin, copy = store_of(source), store_of(target)
+    origin, copy = storage_of(source), storage_of(target)
     for key in origin.keys(""):
         copy.write(key, origin.read(key))
     return target
@@ -74,21 +74,21 @@ def copy_lake(source, target):
 
 def tables_of(lake, head=None):
     """Every table's rows as a reader sees them, but for `validations`, which is a log."""
-    reader = Reader.of_lake(store_of(lake), head)
+    reader = Reader.of_lake(storage_of(lake), head)
     names = ("stored_incidents" if table == "incidents" else table for table in schemas() if table != "validations")
     return {name: sorted(reader.rows(f"FROM {name}"), key=repr) for name in names}
 
 
 def verdict_of(lake):
     query = "SELECT suite, position, verdict, unexpected_count FROM latest_validations WHERE scope = 'clusters'"
-    return Reader.of_lake(store_of(lake)).rows(f"{query} ORDER BY ALL")
+    return Reader.of_lake(storage_of(lake)).rows(f"{query} ORDER BY ALL")
 
 
 def assert_undisturbed(lake, reference):
     assert tables_of(lake) == tables_of(reference)
     assert verdict_of(lake) == verdict_of(reference)
-    assert not read_head(store_of(lake)).writing
-    assert not store_of(lake).keys("inbox")
+    assert not read_head(storage_of(lake)).writing
+    assert not storage_of(lake).keys("inbox")
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from deltalake import DeltaTable, write_deltalake
 from acklake.lake.head import Head, write_head
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas, table_key
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 
 SERVERS = ("n1", "n2", "n3")
 HOSTILE = '<img src=x onerror="window.hacked=1"> **b** [l](http://x.invalid) \'; -- $start {{7*7}} <!channel> =1+1'
@@ -89,14 +89,14 @@ class MadeUpLake:
 
     def write(self, folder):
         """As Delta tables under a head, which every reader of a lake accepts."""
-        store, versions = FolderStore(folder), {}
+        storage, versions = FolderStorage(folder), {}
         for table in [table for table, rows in self.rows.items() if rows]:
-            uri, rows = store.uri(table_key(table)), self.arrow(table)
+            uri, rows = storage.uri(table_key(table)), self.arrow(table)
             if self._written.get(uri) != rows:
                 write_deltalake(uri, rows, mode="overwrite")
                 self._written[uri] = rows
             versions[table] = DeltaTable(uri).version()
-        write_head(store, Head(versions=versions, committed_at=ago(seconds=0)))
+        write_head(storage, Head(versions=versions, committed_at=ago(seconds=0)))
         return str(folder)
 
 

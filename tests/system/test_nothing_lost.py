@@ -21,7 +21,7 @@ from tests.support.lakes import (
     assert_undisturbed,
     copy_lake,
     import_later_rounds,
-    store_of,
+    storage_of,
     tables_of,
     verdict_of,
     write_round,
@@ -34,17 +34,17 @@ pytestmark = pytest.mark.system
 DIES_AFTER_WRITES = """
 import os, signal, sys
 from acklake.cli.main import execute
-from acklake.lake.s3 import S3Store
+from acklake.lake.s3 import S3Storage
 
-write, written = S3Store.write, []
+write, written = S3Storage.write, []
 
-def write_and_die(store, key, content):
-    write(store, key, content)
+def write_and_die(storage, key, content):
+    write(storage, key, content)
     written.append(key)
     if len(written) == int(sys.argv[1]):
         os.kill(os.getpid(), signal.SIGKILL)
 
-S3Store.write = write_and_die
+S3Storage.write = write_and_die
 execute(sys.argv[2:])
 """
 
@@ -56,9 +56,11 @@ def _short_lease(monkeypatch):
 
 def uncommitted(lake):
     """The tables that have commits which the head does not name."""
-    store = store_of(lake)
+    storage = storage_of(lake)
     return {
-        table for table, version in read_head(store).versions.items() if delta_log.commits_after(store, table, version)
+        table
+        for table, version in read_head(storage).versions.items()
+        if delta_log.commits_after(storage, table, version)
     }
 
 
@@ -78,7 +80,7 @@ def run_in_mid_write(lake):
 def test_a_failure_after_each_tables_commit(acklake, corpus, first_half, undisturbed, monkeypatch):
     before = tables_of(copy_lake(first_half, "lake"))
     waiting = set(import_later_rounds(corpus, "lake"))
-    old, new = (read_head(store_of(lake)).versions for lake in (first_half, undisturbed))
+    old, new = (read_head(storage_of(lake)).versions for lake in (first_half, undisturbed))
     written = sorted(table for table in new if new[table] != old[table])
     assert {"captures", "validations", "incidents", "findings", "replica_sequences"} <= set(written)
 
@@ -97,7 +99,7 @@ def test_a_failure_after_each_tables_commit(acklake, corpus, first_half, undistu
 
     acklake("run")
     assert_undisturbed("lake", undisturbed)
-    assert len(store_of("lake").keys("memory")) == len(store_of(undisturbed).keys("memory"))
+    assert len(storage_of("lake").keys("memory")) == len(storage_of(undisturbed).keys("memory"))
 
 
 def computed_once(step):
@@ -122,12 +124,12 @@ def failing_after(table, write):
 
 
 def test_kill_9_of_import_and_then_of_run(acklake, corpus, first_half, undisturbed, on_s3):
-    store = store_of(copy_lake(first_half, on_s3))
+    storage = storage_of(copy_lake(first_half, on_s3))
     for writes in (1, 2):  # after the capture's file, and after its entry in the inbox
         arguments = ["import", write_round(corpus, 3, days_ago=6), "--cluster", "prod", "--lake", on_s3]
         died = subprocess.run([sys.executable, "-c", DIES_AFTER_WRITES, str(writes), *arguments], check=False)
         assert died.returncode == -signal.SIGKILL
-        assert len({key.split("/")[1] for key in store.keys("raw")}) == 3
+        assert len({key.split("/")[1] for key in storage.keys("raw")}) == 3
         assert acklake("run", "--lake", on_s3, "--format", "json").json["ingested"] == 0
     import_later_rounds(corpus, on_s3)
 
@@ -147,12 +149,12 @@ def test_a_run_that_was_paused_past_its_lease_stops(acklake, corpus, first_half,
             os.killpg(paused.pid, signal.SIGSTOP)
             wait_for(lambda: psutil.Process(paused.pid).status() == psutil.STATUS_STOPPED, "the pause")
         acklake("run")
-        head = read_head(store_of("lake"))
+        head = read_head(storage_of("lake"))
         os.killpg(paused.pid, signal.SIGCONT)
         assert paused.wait(600) == 3
 
     assert Path("run.log").read_text().splitlines()[-1].startswith("acklake: This run lost its lease")
-    assert read_head(store_of("lake")) == head
+    assert read_head(storage_of("lake")) == head
     assert_undisturbed("lake", undisturbed)
     acklake("maintain")  # the next writer takes back the commits that were under way at the pause
     assert_undisturbed("lake", undisturbed)

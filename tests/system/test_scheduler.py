@@ -10,7 +10,7 @@ import pytest
 from infra.stack import LAKE, running_stack
 from tests.support.command import sql
 from tests.support.damage import cut_a_block, fill_blocks
-from tests.support.lakes import store_of, write_run
+from tests.support.lakes import storage_of, write_run
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.system
@@ -76,7 +76,7 @@ def maintenance_runs(stack):
 
 def a_broken_pipeline_tells_someone(stack):
     stack.mail.clear()
-    store_of(LAKE).write("head.json", b"damaged")
+    storage_of(LAKE).write("head.json", b"damaged")
     stack.airflow.trigger("acklake_processing")
     assert finished(stack.airflow, "acklake_processing")[-1][1] == "failed"
     (message,) = wait_for(stack.mail.messages, "the mail")

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from acklake.alerts.changes import SUBJECT, Change, worst_told
 from acklake.lake.reader import Row
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 KIND = "deliveries"
 OWED = "owed"
@@ -22,14 +22,14 @@ KEY = re.compile(rf"state/{KIND}/([^/]+)/([^/]+)/(\d+)-(\w+)\.json")
 class Deliveries:
     """As they stood when it was made. Each channel is told at most once per run, so that is enough."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        found = [match.groups() for key in store.keys(f"state/{KIND}") if (match := KEY.fullmatch(key))]
+    def __init__(self, storage: Storage) -> None:
+        self._store = storage
+        found = [match.groups() for key in storage.keys(f"state/{KIND}") if (match := KEY.fullmatch(key))]
         in_order = sorted(found, key=lambda parts: (int(parts[2]), parts[3] != OWED))
         self._last = {(thread, folder): (int(number), change) for thread, folder, number, change in in_order}
         unclosed = {place: _name(*place, *last) for place, last in self._last.items() if last[1] != "resolved"}
         with ThreadPoolExecutor(8) as pool:
-            records = pool.map(lambda name: get_state(store, KIND, name), unclosed.values())
+            records = pool.map(lambda name: get_state(storage, KIND, name), unclosed.values())
             self._unclosed = {place: record for place, record in zip(unclosed, records, strict=True) if record}
 
     def threads(self, channel: str) -> dict[str, Row]:

@@ -30,7 +30,7 @@ def _on_the_lake(show: Callable[[Page], None]) -> Callable[[], None]:
         try:
             page = Page(served_settings())
             if page.is_empty:
-                block("empty_lake", page.store.location)
+                block("empty_lake", page.storage.location)
             else:
                 show(page)
         except AcklakeError as error:

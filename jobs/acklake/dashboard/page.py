@@ -15,7 +15,7 @@ import streamlit as st
 
 from acklake.lake.head import read_head
 from acklake.lake.reader import Reader, Row
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.report.digest import record_span
 from acklake.report.templating import environment
 from acklake.settings import Settings
@@ -34,10 +34,10 @@ class Page:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.store = open_store(settings)
-        head = read_head(self.store)
+        self.storage = open_storage(settings)
+        head = read_head(self.storage)
         self.is_empty = not head.versions
-        self.reader = Reader.of_lake(self.store, head)
+        self.reader = Reader.of_lake(self.storage, head)
         self._answers: dict[str, list[Row]] = {}
 
     @cached_property

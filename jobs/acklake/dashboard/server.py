@@ -8,7 +8,7 @@ from streamlit.web import bootstrap
 
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ def served_settings() -> Settings:
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
-    store = open_store(settings)
-    read_head(store)  # a lake that cannot be reached is better said here than on every page
+    storage = open_storage(settings)
+    read_head(storage)  # a lake that cannot be reached is better said here than on every page
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         socket.create_server((host, port), family=family).close()
@@ -53,5 +53,5 @@ def serve(settings: Settings, host: str, port: int) -> None:
     options = OPTIONS | {"server_address": host, "server_port": port}
     bootstrap.load_config_options(options)
     address = f"[{host}]" if ":" in host else host
-    print(f"The dashboard of {store.location} is at http://{address}:{port}. Ctrl-C stops it.", flush=True)
+    print(f"The dashboard of {storage.location} is at http://{address}:{port}. Ctrl-C stops it.", flush=True)
     bootstrap.run(str(Path(__file__).with_name("app.py")), False, [], options)

@@ -16,8 +16,8 @@ from acklake.lake.head import read_head
 from acklake.lake.reader import Reader
 from acklake.lake.spark.jars import verified_jars
 from acklake.lake.spark.java import find_java
-from acklake.lake.storage.base import FolderStore, Store
-from acklake.lake.storage.location import open_source, open_store
+from acklake.lake.storage.base import FolderStorage, Storage
+from acklake.lake.storage.location import open_source, open_storage
 from acklake.pipeline.notify import check_mail
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
@@ -54,7 +54,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
 
 
 def _jars(settings: Settings) -> str:
-    jars = verified_jars(settings, s3=not isinstance(open_store(settings), FolderStore))
+    jars = verified_jars(settings, s3=not isinstance(open_storage(settings), FolderStorage))
     return f"{counted(len(jars), 'jar')} in {jars[0].parent}, with the right checksums"
 
 
@@ -73,23 +73,23 @@ def _spark(settings: Settings) -> str:
 
 
 def _lake(settings: Settings) -> str:
-    store = open_store(settings)
-    head = read_head(store)
-    _try_writing(store)
-    reader = Reader.of_lake(store, head)
+    storage = open_storage(settings)
+    head = read_head(storage)
+    _try_writing(storage)
+    reader = Reader.of_lake(storage, head)
     for table in head.versions:
         reader.rows(f"SELECT * FROM {table} LIMIT 1")
-    tables, waiting = counted(len(head.versions), "readable table"), counted(len(raw.inbox(store)), "capture")
-    return f"{store.location} is writable: format {head.format}, {tables}, {waiting} waiting for a run"
+    tables, waiting = counted(len(head.versions), "readable table"), counted(len(raw.inbox(storage)), "capture")
+    return f"{storage.location} is writable: format {head.format}, {tables}, {waiting} waiting for a run"
 
 
-def _try_writing(store: Store) -> None:
+def _try_writing(storage: Storage) -> None:
     key = f"probe-{uuid.uuid4().hex}"
-    swaps = [store.swap(key, None, b"1"), store.swap(key, None, b"2"), store.swap(key, b"1", b"3")]
-    store.delete(key)
+    swaps = [storage.swap(key, None, b"1"), storage.swap(key, None, b"2"), storage.swap(key, b"1", b"3")]
+    storage.delete(key)
     if swaps != [True, False, True]:
         raise AcklakeError(
-            f"{store.location} does not honour conditional writes (If-None-Match, If-Match), on which the lease "
+            f"{storage.location} does not honour conditional writes (If-None-Match, If-Match), on which the lease "
             "depends. Upgrade the S3 server, or use a folder."
         )
 

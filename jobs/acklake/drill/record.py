@@ -19,7 +19,7 @@ from acklake.drill.scenarios import SCENARIOS
 from acklake.drill.snapshots import Look, Snapshots
 from acklake.drill.tasks import beside
 from acklake.drill.workload import stream
-from acklake.drill.workload.reads import Reading, read_replicas
+from acklake.drill.workload.reads import FinalRead, read_replicas
 from acklake.drill.workload.waiting import within
 from acklake.drill.workload.writers import Writers
 from acklake.model.drill import CLUSTER_PREFIX, DETAILS_FILE, HISTORY_FILE, SNAPSHOTS_FILE, DrillDetails
@@ -130,7 +130,7 @@ async def _read_back(nemesis: Nemesis) -> None:
         _add_fetches(nemesis.history, writer.process, reading)
 
 
-def _add_fetches(history: History, process: int, reading: Reading | None) -> None:
+def _add_fetches(history: History, process: int, reading: FinalRead | None) -> None:
     """As the thread that belongs to the node. Only an empty fetch at the end tells that there is no more."""
     values = reading.values if reading else []
     batches = [values[start : start + FETCH_SIZE] for start in range(0, len(values), FETCH_SIZE)]

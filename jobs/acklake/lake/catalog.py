@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from acklake.errors import AcklakeError
 from acklake.lake.schemas import schemas, state_schemas, table_key, views
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.lake.views import STORED, all_views, meaning, names_in
 
 # Functions that the translator leaves as they are.
@@ -16,7 +16,7 @@ SPARK_NAMES = {"epoch_us": "unix_micros"}
 JSON_OPTIONS = "recursiveFileLookup 'true', multiLine 'true', pathGlobFilter '*.json'"
 
 
-def catalog_statements(store: Store, database: str) -> list[str]:
+def catalog_statements(storage: Storage, database: str) -> list[str]:
     """They copy no data, and can be run again after an upgrade."""
     if not re.fullmatch(r"[a-z_][a-z0-9_]*", database):
         raise AcklakeError(f"{database} is not a plain name. Give --database lower-case letters, digits and _.")
@@ -27,9 +27,9 @@ def catalog_statements(store: Store, database: str) -> list[str]:
     ]
     for table in sorted(schemas(), key=lambda name: name != "captures"):
         name = STORED + table if table in views() else table
-        statements.append(_view(name, f"One row per {schemas()[table].grain}.", _committed_rows(store, table)))
+        statements.append(_view(name, f"One row per {schemas()[table].grain}.", _committed_rows(storage, table)))
     for name, schema in state_schemas().items():
-        options = f"path {_text(store.spark_path(f'state/{name}'))}, {JSON_OPTIONS}"
+        options = f"path {_text(storage.spark_path(f'state/{name}'))}, {JSON_OPTIONS}"
         statements += [
             f"DROP TABLE IF EXISTS {name}",  # it has a path, so its files stay
             f"CREATE TABLE {name} ({schema.ddl}) USING json OPTIONS ({options})",
@@ -51,9 +51,9 @@ def to_spark(query: str) -> str:
     return tree.sql("spark", pretty=True, comments=False)
 
 
-def _committed_rows(store: Store, table: str) -> str:
+def _committed_rows(storage: Storage, table: str) -> str:
     """`captures` is committed last, so the rows of a run in progress stay hidden."""
-    path = store.spark_path(table_key(table)).replace("`", "``")
+    path = storage.spark_path(table_key(table)).replace("`", "``")
     waits = "capture_id" in schemas()[table].names and table != "captures"
     return f"SELECT * FROM delta.`{path}`" + (" WHERE capture_id IN (SELECT capture_id FROM captures)" if waits else "")
 

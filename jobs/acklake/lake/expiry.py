@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 
 class Expiry(BaseModel):
@@ -13,9 +13,9 @@ class Expiry(BaseModel):
     raw_removed: bool = False
 
 
-def read_expiry(store: Store) -> Expiry:
-    return Expiry.model_validate(get_state(store, "retention", "expiry") or {})
+def read_expiry(storage: Storage) -> Expiry:
+    return Expiry.model_validate(get_state(storage, "retention", "expiry") or {})
 
 
-def write_expiry(store: Store, expiry: Expiry) -> None:
-    put_state(store, "retention", "expiry", expiry.model_dump())
+def write_expiry(storage: Storage, expiry: Expiry) -> None:
+    put_state(storage, "retention", "expiry", expiry.model_dump())

@@ -10,7 +10,7 @@ from datetime import datetime
 from pydantic import BaseModel, ValidationError
 
 from acklake.errors import AcklakeError
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 FORMAT = 1
 KEY = "head.json"
@@ -44,39 +44,40 @@ class _Format(BaseModel):
     format: int
 
 
-def read_head(store: Store) -> Head:
-    content = store.read(KEY)
+def read_head(storage: Storage) -> Head:
+    content = storage.read(KEY)
     # Taking this for a new lake would overwrite its tables.
-    if content is None and store.keys("tables"):
-        raise HeadLost(f"{store.uri(KEY)} is gone. Run `acklake rebuild`.")
-    return _parse(store, content)
+    if content is None and storage.keys("tables"):
+        raise HeadLost(f"{storage.uri(KEY)} is gone. Run `acklake rebuild`.")
+    return _parse(storage, content)
 
 
-def write_head(store: Store, head: Head) -> None:
-    store.write(KEY, head.model_dump_json().encode())
+def write_head(storage: Storage, head: Head) -> None:
+    storage.write(KEY, head.model_dump_json().encode())
 
 
-def replace_head(store: Store, old: Head, new: Head) -> bool:
+def replace_head(storage: Storage, old: Head, new: Head) -> bool:
     """Replace the head unless another writer has since. Says whether it did."""
-    content = store.read(KEY)
-    return _parse(store, content) == old and store.swap(KEY, content, new.model_dump_json().encode())
+    content = storage.read(KEY)
+    return _parse(storage, content) == old and storage.swap(KEY, content, new.model_dump_json().encode())
 
 
-def record_format(store: Store) -> None:
+def record_format(storage: Storage) -> None:
     """Make the lake exist, with its format. Refuses one that is missing its bucket or is of a newer format."""
     with suppress(HeadLost):  # no reason to stop capturing
-        if read_head(store) == Head():
-            store.swap(KEY, None, Head().model_dump_json().encode())
+        if read_head(storage) == Head():
+            storage.swap(KEY, None, Head().model_dump_json().encode())
 
 
-def _parse(store: Store, content: bytes | None) -> Head:
+def _parse(storage: Storage, content: bytes | None) -> Head:
     if content is None:
         return Head()
     try:
         if (found := _Format.model_validate_json(content).format) > FORMAT:
             raise AcklakeError(
-                f"The lake {store.location} has format {found}, and this acklake reads up to {FORMAT}. Upgrade acklake."
+                f"The lake {storage.location} has format {found}, and this acklake reads up to {FORMAT}. "
+                "Upgrade acklake."
             )
         return Head.model_validate_json(content)
     except ValidationError:
-        raise HeadLost(f"{store.uri(KEY)} is damaged. Run `acklake rebuild`.") from None
+        raise HeadLost(f"{storage.uri(KEY)} is damaged. Run `acklake rebuild`.") from None

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from acklake.errors import AcklakeError
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ TERM_S = 60.0
 
 
 class LeaseLost(AcklakeError):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, storage: Storage) -> None:
         super().__init__(
-            f"This run lost its lease on {store.location} to another, and stopped. The next run finishes its work."
+            f"This run lost its lease on {storage.location} to another, and stopped. The next run finishes its work."
         )
 
 
@@ -36,8 +36,8 @@ class _Claim(BaseModel):
 
 
 class Lease:
-    def __init__(self, store: Store, term_s: float) -> None:
-        self._store = store
+    def __init__(self, storage: Storage, term_s: float) -> None:
+        self._store = storage
         self._term_s = term_s
         self._token = uuid.uuid4().hex
         self._lock = threading.Lock()
@@ -83,9 +83,9 @@ class Lease:
 
 
 @contextmanager
-def leased(store: Store, wait_s: float, term_s: float = TERM_S) -> Iterator[Lease]:
+def leased(storage: Storage, wait_s: float, term_s: float = TERM_S) -> Iterator[Lease]:
     """Hold the lake's lease, renewing it in the background. It expires a term after its holder's death."""
-    lease = Lease(store, term_s)
+    lease = Lease(storage, term_s)
     deadline = time.monotonic() + wait_s
     holder = lease.take()
     if holder and wait_s:
@@ -93,7 +93,7 @@ def leased(store: Store, wait_s: float, term_s: float = TERM_S) -> Iterator[Leas
     while holder:
         if time.monotonic() >= deadline:
             raise AcklakeError(
-                f"{store.location} is being written by {holder}. Try again when it is done, or raise lease_wait_s."
+                f"{storage.location} is being written by {holder}. Try again when it is done, or raise lease_wait_s."
             )
         time.sleep(min(1, term_s / 4))
         holder = lease.take()

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.model.snapshot import ServerRecord
 
 Kind = Literal["snapshot", "history", "ledger", "unreadable"]
@@ -67,37 +67,37 @@ def server_records(capture: Capture) -> list[ServerRecord]:
     return [ServerRecord.model_validate_json(line) for line in gzip.decompress(content).splitlines()]
 
 
-def land(store: Store, capture: Capture) -> tuple[Manifest, bool]:
+def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
     """Store a capture, and say whether it was new. The manifest comes last, and makes the capture exist."""
     manifest = _describe(capture)
-    if store.read(manifest.key("manifest.json")) is not None:
+    if storage.read(manifest.key("manifest.json")) is not None:
         return manifest, False
     for name, content in capture.files.items():
-        store.write(manifest.key(name), content)
+        storage.write(manifest.key(name), content)
     # Before the manifest, so that a crash in between cannot leave a capture that no run finds.
-    store.write(f"inbox/{manifest.capture_id}", b"")
-    store.write(manifest.key("manifest.json"), _sealed(manifest))
+    storage.write(f"inbox/{manifest.capture_id}", b"")
+    storage.write(manifest.key("manifest.json"), _sealed(manifest))
     return manifest, True
 
 
-def inbox(store: Store) -> list[str]:
+def inbox(storage: Storage) -> list[str]:
     """The ids of captures that wait for a run. Listing it costs the same however long the history is."""
-    return [key.removeprefix("inbox/") for key in store.keys("inbox")]
+    return [key.removeprefix("inbox/") for key in storage.keys("inbox")]
 
 
-def clear_inbox(store: Store, capture_ids: list[str]) -> None:
+def clear_inbox(storage: Storage, capture_ids: list[str]) -> None:
     for capture_id in capture_ids:
-        store.delete(f"inbox/{capture_id}")
+        storage.delete(f"inbox/{capture_id}")
 
 
-def all_captures(store: Store) -> list[str]:
-    return [key.split("/")[1] for key in store.keys("raw") if key.endswith("/manifest.json")]
+def all_captures(storage: Storage) -> list[str]:
+    return [key.split("/")[1] for key in storage.keys("raw") if key.endswith("/manifest.json")]
 
 
-def open_capture(store: Store, capture_id: str) -> Manifest | None:
+def open_capture(storage: Storage, capture_id: str) -> Manifest | None:
     """The capture's manifest, or None while it is being written. A damaged capture comes back as `unreadable`."""
     key = f"raw/{capture_id}/manifest.json"
-    content = store.read(key)
+    content = storage.read(key)
     if content is None:
         return None
     manifest = _unsealed(content)
@@ -108,15 +108,15 @@ def open_capture(store: Store, capture_id: str) -> Manifest | None:
     damaged = [
         Reject(source=manifest.key(name), reason=reason)
         for name, expected in manifest.sha256.items()
-        if store.sha256(manifest.key(name)) != expected
+        if storage.sha256(manifest.key(name)) != expected
     ]
     return manifest.model_copy(update={"kind": "unreadable", "rejects": damaged}) if damaged else manifest
 
 
-def delete_capture(store: Store, capture_id: str) -> None:
+def delete_capture(storage: Storage, capture_id: str) -> None:
     """The manifest goes first, so that a crash in between leaves no capture that looks damaged."""
-    store.delete(f"raw/{capture_id}/manifest.json")
-    store.delete_all(f"raw/{capture_id}")
+    storage.delete(f"raw/{capture_id}/manifest.json")
+    storage.delete_all(f"raw/{capture_id}")
 
 
 def _sealed(manifest: Manifest) -> bytes:

@@ -12,7 +12,7 @@ from acklake.errors import AcklakeError
 from acklake.lake.head import Head, read_head
 from acklake.lake.schemas import Schema, schemas, state_schemas, table_key
 from acklake.lake.state import all_state
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.lake.views import STORED, all_views, names_in
 
 Row = dict[str, Any]
@@ -36,11 +36,11 @@ class Reader:
         self._db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
 
     @classmethod
-    def of_lake(cls, store: Store, head: Head | None = None) -> "Reader":
-        versions = (head or read_head(store)).versions
+    def of_lake(cls, storage: Storage, head: Head | None = None) -> "Reader":
+        versions = (head or read_head(storage)).versions
         return cls(
-            lambda table: _dataset(store, table, versions[table]) if table in versions else None,
-            lambda kind: all_state(store, kind),
+            lambda table: _dataset(storage, table, versions[table]) if table in versions else None,
+            lambda kind: all_state(storage, kind),
         )
 
     def rows(self, query: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
@@ -96,13 +96,13 @@ class Reader:
         self._db.execute(f"CREATE TABLE {name} AS SELECT item.* FROM ({items})", {"rows": json.dumps(rows)})
 
 
-def _dataset(store: Store, table: str, version: int) -> Any:
+def _dataset(storage: Storage, table: str, version: int) -> Any:
     from deltalake import DeltaTable  # slow to import, and an empty lake does not need it
     from deltalake.exceptions import DeltaError
 
-    uri = store.uri(table_key(table))
+    uri = storage.uri(table_key(table))
     try:
-        return DeltaTable(uri, version=version, storage_options=store.delta_options()).to_pyarrow_dataset()
+        return DeltaTable(uri, version=version, storage_options=storage.delta_options()).to_pyarrow_dataset()
     except (DeltaError, OSError) as error:
         cause = str(error).splitlines()[0]
         raise AcklakeError(f"Cannot read {uri}: {cause}. If damaged, delete it and run `acklake rebuild`.") from None

@@ -14,7 +14,7 @@ from acklake.capture.probes.probing import Probing
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture, server_records
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_for_landing
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.model.readings import Reading
@@ -70,32 +70,32 @@ def live_targets(
 
 def collect(settings: Settings, target: Target) -> Landed:
     """One capture of a live cluster. Servers that do not answer are recorded as silent."""
-    store = open_for_landing(settings)
-    probing = Probing(store, target.name, target.cluster)
+    storage = open_for_landing(settings)
+    probing = Probing(storage, target.name, target.cluster)
     capture = probing.read(capture_cluster(target.name, target.cluster))
     servers = server_records(capture)
     if target.name is None:
-        capture = _under_its_last_name(store, target, capture, any(server.jsz for server in servers))
-    landed = Landed(*land(store, capture), servers, probing.readings)
+        capture = _under_its_last_name(storage, target, capture, any(server.jsz for server in servers))
+    landed = Landed(*land(storage, capture), servers, probing.readings)
     probing.save()
     return landed
 
 
-def look(store: Store, target: Target) -> Capture:
-    """One capture that is not landed yet, for a store that is thrown away afterwards."""
-    probing = Probing(store, target.name, target.cluster)
+def look(storage: Storage, target: Target) -> Capture:
+    """One capture that is not landed yet, for a storage that is thrown away afterwards."""
+    probing = Probing(storage, target.name, target.cluster)
     capture = probing.read(capture_cluster(target.name, target.cluster))
     probing.save()
     return capture
 
 
-def _under_its_last_name(store: Store, target: Target, capture: Capture, answered: bool) -> Capture:
+def _under_its_last_name(storage: Storage, target: Target, capture: Capture, answered: bool) -> Capture:
     """Servers that are all silent give no name, and their outage belongs to the cluster that they were."""
     addresses = sorted(re.sub(r"//[^/]*@", "//", url) for url in target.cluster.urls)
     key = hashlib.sha256(repr((addresses, target.cluster.context)).encode()).hexdigest()[:16]
-    known = get_state(store, "names", key)
+    known = get_state(storage, "names", key)
     if answered and known != {"cluster": capture.cluster}:
-        put_state(store, "names", key, {"cluster": capture.cluster})
+        put_state(storage, "names", key, {"cluster": capture.cluster})
     return replace(capture, cluster=known["cluster"]) if known and not answered else capture
 
 
@@ -107,7 +107,7 @@ def import_files(
 
 
 def land_files(
-    store: Store,
+    storage: Storage,
     paths: Sequence[Path],
     cluster: str | None,
     run_options: RunOptions | None,
@@ -127,16 +127,16 @@ def land_files(
                 yield capture
 
     with tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
-        landed = land_all(store, all_but_ledgers(Path(workdir)))
+        landed = land_all(storage, all_but_ledgers(Path(workdir)))
     if ledgers and not cluster:
         names = set(likely) if len(likely) == 1 else _clusters_of(item.manifest for item in landed)
-        names = names or set(likely or otherwise) or _clusters_in_lake(store)
+        names = names or set(likely or otherwise) or _clusters_in_lake(storage)
         cluster = names.pop() if len(names) == 1 else None
-    for item in land_all(store, (replace(ledger, cluster=cluster) for ledger in ledgers)):
+    for item in land_all(storage, (replace(ledger, cluster=cluster) for ledger in ledgers)):
         landed.append(item)
         if item.is_new and cluster:
             capture_id = item.manifest.capture_id
-            put_state(store, "unchecked_ledgers", capture_id, {"capture_id": capture_id, "cluster": cluster})
+            put_state(storage, "unchecked_ledgers", capture_id, {"capture_id": capture_id, "cluster": cluster})
     return landed
 
 
@@ -145,11 +145,11 @@ def _refuse_a_drills_name(cluster: str | None) -> None:
         raise AcklakeError(f"Names that start with {CLUSTER_PREFIX} are for drills, which page nobody. Choose another.")
 
 
-def _clusters_in_lake(store: Store) -> set[str]:
+def _clusters_in_lake(storage: Storage) -> set[str]:
     from acklake.lake.reader import Reader  # DuckDB is slow to import, and a collector has no other use for it
 
-    judged = Reader.of_lake(store).rows("SELECT DISTINCT kind, cluster FROM captures WHERE cluster IS NOT NULL")
-    waiting = _clusters_of(filter(None, (open_capture(store, capture_id) for capture_id in inbox(store))))
+    judged = Reader.of_lake(storage).rows("SELECT DISTINCT kind, cluster FROM captures WHERE cluster IS NOT NULL")
+    waiting = _clusters_of(filter(None, (open_capture(storage, capture_id) for capture_id in inbox(storage))))
     names = waiting | {row["cluster"] for row in judged if row["kind"] != "unreadable"}
     return {name for name in names if not name.startswith(CLUSTER_PREFIX)}
 
@@ -159,10 +159,10 @@ def _clusters_of(manifests: Iterable[Manifest]) -> set[str]:
     return {manifest.cluster for manifest in real if manifest.cluster}
 
 
-def land_all(store: Store, captures: Iterable[Capture]) -> list[Landed]:
+def land_all(storage: Storage, captures: Iterable[Capture]) -> list[Landed]:
     landed: dict[str, Landed] = {}
     for capture in captures:
-        manifest, is_new = land(store, capture)
+        manifest, is_new = land(storage, capture)
         landed.setdefault(manifest.capture_id, Landed(manifest, is_new))
     return list(landed.values())
 

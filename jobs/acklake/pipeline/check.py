@@ -16,7 +16,7 @@ from acklake.lake.raw import Capture, Manifest, server_records
 from acklake.lake.reader import Reader, Row
 from acklake.lake.spark.frames import table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
-from acklake.lake.storage.base import FolderStore, Store
+from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.pipeline.capture import Target, land_all, land_files, look, require_evidence
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.ledger_plan import plan_ledgers
@@ -76,27 +76,27 @@ def check(
 ) -> CheckResult:
     checks = load_checks(settings.suites)
     with tempfile.TemporaryDirectory(prefix="acklake-") as folder, ThreadPoolExecutor() as pool:
-        store = FolderStore(Path(folder))
+        storage = FolderStorage(Path(folder))
         # A ledger among the files needs its cluster's name, which only the servers can give for a bare URL.
-        unnamed = {place: look(store, target) for place, target in enumerate(targets) if target.name is None}
+        unnamed = {place: look(storage, target) for place, target in enumerate(targets) if target.name is None}
         names = {name for each in targets if (name := each.name)} | {str(each.cluster) for each in unnamed.values()}
-        files = land_files(store, paths, cluster, run_options, likely=names, otherwise=settings.clusters)
+        files = land_files(storage, paths, cluster, run_options, likely=names, otherwise=settings.clusters)
         manifests = [landed.manifest for landed in files]
         if not targets:
             require_evidence(manifests, paths)
         elif any(each.kind == "ledger" for each in manifests) and not any(each.cluster.probes for each in targets):
             log.warning(NO_PROBE)
         # The first round shows up a wrong URL or login at once. The others pass while Spark starts.
-        firsts = [unnamed.get(place) or look(store, target) for place, target in enumerate(targets)]
+        firsts = [unnamed.get(place) or look(storage, target) for place, target in enumerate(targets)]
         watches = [
-            pool.submit(land_all, store, _watch(store, target, first, rounds, interval_s))
+            pool.submit(land_all, storage, _watch(storage, target, first, rounds, interval_s))
             for target, first in zip(targets, firsts, strict=True)
         ]
         preload_validator()
         spark = start_spark(settings, None, input_bytes=input_bytes(manifests))
         manifests += [landed.manifest for watch in watches for landed in watch.result()]
         with spark_errors():
-            tables, newest = _judge(spark, store, manifests, settings)
+            tables, newest = _judge(spark, storage, manifests, settings)
             found = tables.get("incidents")
             if found is not None:
                 tables["incidents"] = spark.sql(AS_JUDGED, incidents=found)
@@ -106,30 +106,30 @@ def check(
             return _result(tables, found, manifests, settings)
 
 
-def _watch(store: Store, target: Target, first: Capture, rounds: int, interval_s: float) -> Iterator[Capture]:
+def _watch(storage: Storage, target: Target, first: Capture, rounds: int, interval_s: float) -> Iterator[Capture]:
     captures = [first]
     for _ in range(rounds - 1):
         time.sleep(interval_s)
-        captures.append(look(store, target))
+        captures.append(look(storage, target))
     # A round in which every server was silent could not learn the cluster's name.
     named = next((capture for capture in captures if any(server.jsz for server in server_records(capture))), first)
     yield from (replace(capture, cluster=named.cluster) for capture in captures)
 
 
 def _judge(
-    spark: SparkSession, store: Store, manifests: Sequence[Manifest], settings: Settings
+    spark: SparkSession, storage: Storage, manifests: Sequence[Manifest], settings: Settings
 ) -> tuple[dict[str, DataFrame], list[str]]:
     parts = [bookkeeping_tables(spark, manifests)]
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
     batch = plan_batch(snapshots, {}, lambda *_: [])
     if snapshots:
-        result = process_snapshots(spark, store, snapshots, batch, settings.budgets)
+        result = process_snapshots(spark, storage, snapshots, batch, settings.budgets)
         parts += [result.facts, result.judgement.tables]
     if histories := [manifest for manifest in manifests if manifest.kind == "history"]:
-        parts.append(history_tables(spark, store, histories))
+        parts.append(history_tables(spark, storage, histories))
     ledgers = plan_ledgers(manifests, Reader(lambda _: None), {})
     if ledgers.judged:
-        parts.append(ledger_facts(spark, store, manifests))
+        parts.append(ledger_facts(spark, storage, manifests))
         parts.append(judge_ledgers(spark, ledgers, manifests, union_tables(parts)))
     newest = [row["capture_id"] for row in batch.rounds if row["round"] == row["last_round"]]
     # With no snapshot, a ledger is what makes the suites on clusters apply.

@@ -67,7 +67,7 @@ def drill(settings: Settings, wanted: Drills, keep: Path | None = None) -> Outco
     with deferred_signals() as noted:
         if any(SCENARIOS[plan.scenario].cuts_power for plan in plans):
             require_disks()
-        store = open_for_landing(settings)
+        storage = open_for_landing(settings)
         waiting = list(enumerate(plans, 1))
 
         async def work() -> None:
@@ -82,7 +82,7 @@ def drill(settings: Settings, wanted: Drills, keep: Path | None = None) -> Outco
                         outcome.failures.append(f"The drill {plan} failed. {error}")
                         continue
                     # Snapshots first, and the history last.
-                    *snapshots, run = land_files(store, [folder], None, None)
+                    *snapshots, run = land_files(storage, [folder], None, None)
                     outcome.drilled.append(Drilled(run.manifest.capture_id, details, len(snapshots)))
 
         async def work_until_signalled() -> None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from acklake.errors import AcklakeError
 from acklake.lake.reader import Reader, Row
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.pipeline.results import open_reader
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
@@ -34,7 +34,7 @@ def resolve(settings: Settings, incident_id: str, note: str) -> Row:
         )
     resolution = {name: incident[name] for name in ("incident_id", "last_seen_at", "from_seq", "to_seq")}
     resolution |= {"note": note, "resolved_at": datetime.now(UTC)}
-    put_state(open_store(settings), "resolutions", incident["incident_id"], resolution)
+    put_state(open_storage(settings), "resolutions", incident["incident_id"], resolution)
     return incident | resolution
 
 
@@ -57,17 +57,17 @@ def silence(
     fields = {"silence_id": uuid.uuid4().hex[:8], **patterns, "reason": reason}
     fields |= {"pattern": "^" + r"\n".join(map(_regex, patterns.values())) + "$"}
     entry = fields | {"created_at": now, "expires_at": expires_at}
-    put_state(open_store(settings), "silences", fields["silence_id"], entry)
+    put_state(open_storage(settings), "silences", fields["silence_id"], entry)
     return entry
 
 
 def end_silence(settings: Settings, silence_id: str) -> Row:
-    store = open_store(settings)
-    entry = get_state(store, "silences", silence_id) if silence_id.isalnum() else None
+    storage = open_storage(settings)
+    entry = get_state(storage, "silences", silence_id) if silence_id.isalnum() else None
     if entry is None:
         raise AcklakeError(f"There is no silence {silence_id}. `acklake silence --list` shows them.")
     entry["expires_at"] = min(datetime.now(UTC), datetime.fromisoformat(entry["expires_at"]))
-    put_state(store, "silences", silence_id, entry)
+    put_state(storage, "silences", silence_id, entry)
     return entry
 
 

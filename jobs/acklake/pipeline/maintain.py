@@ -12,8 +12,8 @@ from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.spark.transaction import Transaction
 from acklake.lake.state import delete_state
 from acklake.lake.storage import vacuum
-from acklake.lake.storage.base import Store
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.base import Storage
+from acklake.lake.storage.location import open_storage
 from acklake.pipeline.retention import ExpiredRows, expired_captures, expired_rows
 from acklake.settings import Settings
 
@@ -36,62 +36,62 @@ class Maintenance:
 
 def maintain(settings: Settings, *, dry_run: bool = False) -> Maintenance:
     """With `dry_run`, only count what would expire and be compacted."""
-    store = open_store(settings)
-    head = read_head(store)
+    storage = open_storage(settings)
+    head = read_head(storage)
     if not head.versions:
         return Maintenance()
     if dry_run:
-        captures, rows, fragmented = _plan(settings, store, head)
+        captures, rows, fragmented = _plan(settings, storage, head)
         return Maintenance(len(captures), rows.count, len(fragmented))
-    with leased(store, settings.lease_wait_s, settings.lease_term_s) as lease:
-        head = read_head(store)
-        captures, rows, fragmented = _plan(settings, store, head)
+    with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
+        head = read_head(storage)
+        captures, rows, fragmented = _plan(settings, storage, head)
         # Before any commit, so that the versions which readers hold stay in the log.
         for table, version in head.versions.items():
             lease.confirm()
-            vacuum.trim_log(store, table, version)
+            vacuum.trim_log(storage, table, version)
         # Files are deleted only once a crashed run has been taken back, since that needs those which it replaced.
         if rows.conditions or fragmented or head.writing:
-            _rewrite(settings, store, lease, head, rows, fragmented)
-            head = read_head(store)
+            _rewrite(settings, storage, lease, head, rows, fragmented)
+            head = read_head(storage)
         if captures:
-            write_expiry(store, read_expiry(store).model_copy(update={"raw_removed": True}))
+            write_expiry(storage, read_expiry(storage).model_copy(update={"raw_removed": True}))
         for capture_id in captures:
-            raw.delete_capture(store, capture_id)
+            raw.delete_capture(storage, capture_id)
             if capture_id.startswith(raw.LEDGER_PREFIX):
-                delete_state(store, "unchecked_ledgers", capture_id)
+                delete_state(storage, "unchecked_ledgers", capture_id)
         files = 0
         for table, version in head.versions.items():
             lease.confirm()
-            files += vacuum.vacuum(store, table, version, settings.retention.vacuum_hours)
+            files += vacuum.vacuum(storage, table, version, settings.retention.vacuum_hours)
         lease.confirm()
-        vacuum.delete_stray_memory(store, head)
+        vacuum.delete_stray_memory(storage, head)
     return Maintenance(len(captures), rows.count, len(fragmented), files)
 
 
-def _plan(settings: Settings, store: Store, head: Head) -> tuple[list[str], ExpiredRows, Fragmented]:
-    reader = Reader.of_lake(store, head)
+def _plan(settings: Settings, storage: Storage, head: Head) -> tuple[list[str], ExpiredRows, Fragmented]:
+    reader = Reader.of_lake(storage, head)
     expired = expired_captures(reader, settings.retention.raw_days)
-    stored = {key.split("/")[1] for key in store.keys("raw")} if expired else set()
-    found = {table: vacuum.fragmented_partitions(store, table, version) for table, version in head.versions.items()}
+    stored = {key.split("/")[1] for key in storage.keys("raw")} if expired else set()
+    found = {table: vacuum.fragmented_partitions(storage, table, version) for table, version in head.versions.items()}
     fragmented = {table: partitions for table, partitions in found.items() if partitions}
     return sorted(expired & stored), expired_rows(reader, settings.retention.table_days), fragmented
 
 
 def _rewrite(
-    settings: Settings, store: Store, lease: Lease, head: Head, rows: ExpiredRows, fragmented: Fragmented
+    settings: Settings, storage: Storage, lease: Lease, head: Head, rows: ExpiredRows, fragmented: Fragmented
 ) -> None:
     log.info("Starting Spark")
     stored_bytes = sum(sum(partitions.values()) for partitions in fragmented.values())
     input_bytes = stored_bytes * PARQUET_COMPRESSION + rows.count * ROW_BYTES
-    spark = start_spark(settings, store, input_bytes=input_bytes)
+    spark = start_spark(settings, storage, input_bytes=input_bytes)
     with spark_errors():
-        lake = Transaction(spark, store, lease, head)
+        lake = Transaction(spark, storage, lease, head)
         if rows.facts_until:
-            expiry = read_expiry(store)
+            expiry = read_expiry(storage)
             for cluster, until in rows.facts_until.items():  # a longer retention brings no row back
                 expiry.facts_until[cluster] = max(until, expiry.facts_until.get(cluster, until))
-            write_expiry(store, expiry)
+            write_expiry(storage, expiry)
         lake.delete(rows.conditions)
         lake.compact(fragmented)
         lake.commit()

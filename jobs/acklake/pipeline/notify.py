@@ -19,8 +19,8 @@ from acklake.lake.head import read_head
 from acklake.lake.lease import leased
 from acklake.lake.reader import Reader
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.base import Store
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.base import Storage
+from acklake.lake.storage.location import open_storage
 from acklake.report.mail import connected, send_mail
 from acklake.settings import Settings
 from acklake.status.problems import read_problems
@@ -43,12 +43,12 @@ class Outcome:
 
 def after_run(settings: Settings) -> Outcome:
     """Send what has changed, then write the metrics. A failed delivery is logged and stays owed; it does not raise."""
-    store = open_store(settings)
+    storage = open_storage(settings)
     outcome = Outcome()
     # A run that has judged nothing is no good run: the rule on this metric must not go quiet for a wrong --lake.
-    if read_head(store).versions:
+    if read_head(storage).versions:
         outcome = send_alerts(settings)
-        put_state(store, "pipeline", "last_run", {"at": datetime.now(UTC), "undelivered": outcome.undelivered})
+        put_state(storage, "pipeline", "last_run", {"at": datetime.now(UTC), "undelivered": outcome.undelivered})
     if settings.metrics.file:
         _replace_file(settings.metrics.file, metrics(settings))
     return outcome
@@ -59,11 +59,11 @@ def send_alerts(settings: Settings) -> Outcome:
     if not _channels(settings):
         return outcome
     # A lease of their own, so that a slow mail server never holds up the next run.
-    turn = open_store(settings.model_copy(update={"lake": f"{settings.lake.rstrip('/')}/state/alerting"}))
+    turn = open_storage(settings.model_copy(update={"lake": f"{settings.lake.rstrip('/')}/state/alerting"}))
     with leased(turn, settings.lease_wait_s) as lease:
-        store = open_store(settings)
-        deliveries = Deliveries(store)
-        for channels, changes in _untold(settings, Reader.of_lake(store), deliveries):
+        storage = open_storage(settings)
+        deliveries = Deliveries(storage)
+        for channels, changes in _untold(settings, Reader.of_lake(storage), deliveries):
             lease.confirm()
             ids = [deliveries.delivery_id(channels[0], change) for change in changes]
             errors = _deliver(settings, channels, alert_of(changes, settings.report.dashboard_url), ids)
@@ -88,7 +88,7 @@ def pipeline_failed(settings: Settings, what: str) -> None:
     name, now = f"failed-{hashlib.sha256(what.encode()).hexdigest()[:12]}", datetime.now(UTC)
     told: dict[str, str] = {}
     with suppress(AcklakeError):
-        told = get_state(open_store(settings), "pipeline", name) or {}
+        told = get_state(open_storage(settings), "pipeline", name) or {}
     lately = {channel for channel, at in told.items() if now - datetime.fromisoformat(at) < REPEAT_FAILURE_AFTER}
     due = [channel for channel in _channels(settings) if channel not in lately]
     by_mail = [channel for channel in due if channel.startswith(MAIL)]
@@ -99,7 +99,7 @@ def pipeline_failed(settings: Settings, what: str) -> None:
             log.warning("The failure could not be reported. %s", error)
     if due:
         with suppress(AcklakeError):
-            put_state(open_store(settings), "pipeline", name, told)
+            put_state(open_storage(settings), "pipeline", name, told)
 
 
 def check_mail(settings: Settings) -> str | None:
@@ -114,13 +114,13 @@ def check_mail(settings: Settings) -> str | None:
 
 
 def metrics(settings: Settings) -> str:
-    store = open_store(settings)
-    reader = Reader.of_lake(store)
-    return metrics_text(reader, read_verdict(reader, settings), *_last_run(store))
+    storage = open_storage(settings)
+    reader = Reader.of_lake(storage)
+    return metrics_text(reader, read_verdict(reader, settings), *_last_run(storage))
 
 
-def _last_run(store: Store) -> tuple[datetime | None, int | None]:
-    last = get_state(store, "pipeline", "last_run")
+def _last_run(storage: Storage) -> tuple[datetime | None, int | None]:
+    last = get_state(storage, "pipeline", "last_run")
     return (datetime.fromisoformat(last["at"]), last["undelivered"]) if last else (None, None)
 
 

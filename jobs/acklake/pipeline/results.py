@@ -4,13 +4,13 @@ from typing import Any
 
 from acklake.lake.catalog import catalog_statements
 from acklake.lake.reader import Reader
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.location import open_storage
 from acklake.settings import Settings
 from acklake.status.overview import Overview, read_overview
 
 
 def open_reader(settings: Settings) -> Reader:
-    return Reader.of_lake(open_store(settings))
+    return Reader.of_lake(open_storage(settings))
 
 
 def query(settings: Settings, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -22,4 +22,4 @@ def overview(settings: Settings) -> Overview:
 
 
 def catalog(settings: Settings, database: str) -> list[str]:
-    return catalog_statements(open_store(settings), database)
+    return catalog_statements(open_storage(settings), database)

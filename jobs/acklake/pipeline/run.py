@@ -13,8 +13,8 @@ from acklake.lake.raw import Manifest
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
 from acklake.lake.storage import delta_log
-from acklake.lake.storage.base import Store
-from acklake.lake.storage.location import open_store
+from acklake.lake.storage.base import Storage
+from acklake.lake.storage.location import open_storage
 from acklake.quality.suites import digest, load_checks
 from acklake.settings import Settings
 
@@ -23,22 +23,22 @@ log = logging.getLogger(__name__)
 
 def run(settings: Settings) -> list[Manifest]:
     """Ingest the captures that wait, and return them. With none, and the same suites, no JVM starts."""
-    store = open_store(settings)
+    storage = open_storage(settings)
     checks = load_checks(settings.suites)
-    head = read_head(store)
-    if not raw.inbox(store) and not head.writing and head.suites in (None, digest(checks)):
+    head = read_head(storage)
+    if not raw.inbox(storage) and not head.writing and head.suites in (None, digest(checks)):
         return []
-    with leased(store, settings.lease_wait_s, settings.lease_term_s) as lease:
-        head = read_head(store)
-        waiting = raw.inbox(store)
+    with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
+        head = read_head(storage)
+        waiting = raw.inbox(storage)
         query = "SELECT capture_id FROM captures WHERE capture_id IN (SELECT unnest($ids::VARCHAR[]))"
-        done = [row["capture_id"] for row in Reader.of_lake(store, head).rows(query, {"ids": waiting})]
-        manifests = _open_all(store, sorted(set(waiting) - set(done)))
+        done = [row["capture_id"] for row in Reader.of_lake(storage, head).rows(query, {"ids": waiting})]
+        manifests = _open_all(storage, sorted(set(waiting) - set(done)))
         if manifests or head.writing or head.suites not in (None, digest(checks)):
             from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
-            manifests = ingest(settings, store, lease, head, manifests, checks)
-        raw.clear_inbox(store, done + [manifest.capture_id for manifest in manifests])
+            manifests = ingest(settings, storage, lease, head, manifests, checks)
+        raw.clear_inbox(storage, done + [manifest.capture_id for manifest in manifests])
     return manifests
 
 
@@ -47,43 +47,45 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
 
     With `force`, what the tables hold of captures that are no longer under `raw/` is given up.
     """
-    store = open_store(settings)
+    storage = open_storage(settings)
     checks = load_checks(settings.suites)
     with suppress(HeadLost):
-        read_head(store)  # a lake of a newer format is refused before its lease is touched
-    with leased(store, settings.lease_wait_s, settings.lease_term_s) as lease:
-        head = _head_or_salvage(store)
-        capture_ids = raw.all_captures(store)
+        read_head(storage)  # a lake of a newer format is refused before its lease is touched
+    with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
+        head = _head_or_salvage(storage)
+        capture_ids = raw.all_captures(storage)
         if not force:
-            _require_all_raw(store, head, capture_ids)
+            _require_all_raw(storage, head, capture_ids)
         if not capture_ids and not head.versions:
             return []
         from acklake.pipeline.judging.ingest import ingest
 
-        manifests = ingest(settings, store, lease, head, _open_all(store, capture_ids), checks, from_scratch=True)
-        if read_expiry(store) != Expiry():
-            write_expiry(store, Expiry())
-        raw.clear_inbox(store, sorted(set(raw.inbox(store)) & {manifest.capture_id for manifest in manifests}))
+        manifests = ingest(settings, storage, lease, head, _open_all(storage, capture_ids), checks, from_scratch=True)
+        if read_expiry(storage) != Expiry():
+            write_expiry(storage, Expiry())
+        raw.clear_inbox(storage, sorted(set(raw.inbox(storage)) & {manifest.capture_id for manifest in manifests}))
     return manifests
 
 
-def _head_or_salvage(store: Store) -> Head:
+def _head_or_salvage(storage: Storage) -> Head:
     try:
-        return read_head(store)
+        return read_head(storage)
     except HeadLost:
-        latest = {table: delta_log.latest_version(store, table) for table in schemas()}
+        latest = {table: delta_log.latest_version(storage, table) for table in schemas()}
         head = Head(versions={table: version for table, version in latest.items() if version is not None})
-        write_head(store, head)
+        write_head(storage, head)
         log.warning("head.json was lost. It is made again from the tables as they stand.")
         return head
 
 
-def _require_all_raw(store: Store, head: Head, capture_ids: list[str]) -> None:
-    by_retention = read_expiry(store).raw_removed
+def _require_all_raw(storage: Storage, head: Head, capture_ids: list[str]) -> None:
+    by_retention = read_expiry(storage).raw_removed
     listed = None
     with suppress(AcklakeError):  # a table that cannot be read is a reason to rebuild
         if "captures" in head.versions:
-            listed = {row["capture_id"] for row in Reader.of_lake(store, head).rows("SELECT capture_id FROM captures")}
+            listed = {
+                row["capture_id"] for row in Reader.of_lake(storage, head).rows("SELECT capture_id FROM captures")
+            }
     gone = (listed or set()) - set(capture_ids)
     if gone or (listed is None and by_retention):
         cause = "Retention has removed" if by_retention else "Something has removed"
@@ -94,7 +96,7 @@ def _require_all_raw(store: Store, head: Head, capture_ids: list[str]) -> None:
         )
 
 
-def _open_all(store: Store, capture_ids: list[str]) -> list[Manifest]:
+def _open_all(storage: Storage, capture_ids: list[str]) -> list[Manifest]:
     with ThreadPoolExecutor(8) as pool:
-        manifests = pool.map(lambda capture_id: raw.open_capture(store, capture_id), capture_ids)
+        manifests = pool.map(lambda capture_id: raw.open_capture(storage, capture_id), capture_ids)
         return [manifest for manifest in manifests if manifest]

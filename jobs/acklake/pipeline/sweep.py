@@ -13,7 +13,7 @@ from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import HISTORY_NAMES, LINK_NAMES
 from acklake.errors import AcklakeError
 from acklake.lake.state import get_state, put_state
-from acklake.lake.storage.base import Entry, FolderStore, Store
+from acklake.lake.storage.base import Entry, FolderStorage, Storage
 from acklake.lake.storage.location import open_for_landing, open_source
 from acklake.model.drill import SOURCE
 from acklake.pipeline.capture import Landed, land_all
@@ -67,8 +67,8 @@ def _runs(entries: list[Entry]) -> dict[PurePosixPath, list[Entry]]:
 
 
 @contextmanager
-def _on_disk(source: Store, run: PurePosixPath, files: list[Entry]) -> Iterator[Path]:
-    if isinstance(source, FolderStore):
+def _on_disk(source: Storage, run: PurePosixPath, files: list[Entry]) -> Iterator[Path]:
+    if isinstance(source, FolderStorage):
         yield source.root / run
         return
     with tempfile.TemporaryDirectory(prefix="acklake-") as scratch:
@@ -79,7 +79,7 @@ def _on_disk(source: Store, run: PurePosixPath, files: list[Entry]) -> Iterator[
         yield root / run
 
 
-def _fetch(source: Store, file: Entry, target: Path) -> None:
+def _fetch(source: Storage, file: Entry, target: Path) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as copy:

@@ -14,10 +14,10 @@ from acklake.capture.ledgers import ledger_file
 from acklake.capture.ledgers.reading import MOST_BAD_LINES, read_ledger
 from acklake.lake.raw import land
 from acklake.lake.state import all_state
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.model.readings import id_digest
 from tests.support.command import run_command
-from tests.support.lakes import CASE, store_of
+from tests.support.lakes import CASE, storage_of
 from tests.support.ledgers import acks, capture_of, json_lines, sha256, stored, write
 
 A, B = sha256("a"), sha256("b")
@@ -69,12 +69,12 @@ SAVED = {
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_the_same_acks_are_the_same_capture(content, tmp_path):
-    store = FolderStore(tmp_path / "lake")
-    plain, _ = land(store, capture_of(ROWS))
+    storage = FolderStorage(tmp_path / "lake")
+    plain, _ = land(storage, capture_of(ROWS))
     capture = capture_of(content)
 
     assert capture.rejects == ()
-    assert land(store, capture)[0].capture_id == plain.capture_id
+    assert land(storage, capture)[0].capture_id == plain.capture_id
 
 
 def test_only_the_listed_fields_are_kept_and_ids_only_as_digests():
@@ -179,7 +179,7 @@ def cluster_of_ledger(*arguments):
     landed = run_command("import", write(ROWS), *arguments, "--format", "json")
     (ledger,) = [row for row in landed.json if row["kind"] == "ledger"]
     waiting = [{"capture_id": ledger["capture_id"], "cluster": ledger["cluster"]}] if ledger["cluster"] else []
-    assert all_state(store_of("lake"), "unchecked_ledgers") == waiting
+    assert all_state(storage_of("lake"), "unchecked_ledgers") == waiting
     assert ("judged alone" in landed.err) == (ledger["cluster"] is None)
     return ledger["cluster"]
 

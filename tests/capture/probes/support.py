@@ -5,7 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 from acklake.lake.raw import READINGS_FILE
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.model.readings import Reading
 from acklake.pipeline.capture import Target, look
 from acklake.settings import Cluster, Probe
@@ -45,14 +45,14 @@ class Watch:
     """Captures of one cluster under one name, with the probes' progress carried between them."""
 
     def __init__(self, cluster, name, **probe):
-        self.store = FolderStore(cluster.folder / f"lake-{name}")
+        self.storage = FolderStorage(cluster.folder / f"lake-{name}")
         probes = [Probe(**{"urls": cluster.client_urls, "timeout_s": 20, "max_seconds": 300, **LOGIN, **probe})]
         self.target = Target(name, Cluster(urls=cluster.monitoring_urls, probes=probes))
         self.captures = []
 
     def capture(self, times=1):
         """Returns the last capture's readings, by stream and source."""
-        self.captures += [look(self.store, self.target) for _ in range(times)]
+        self.captures += [look(self.storage, self.target) for _ in range(times)]
         lines = gzip.decompress(self.captures[-1].files[READINGS_FILE]).splitlines()
         return {(reading.stream, reading.source): reading for reading in map(Reading.model_validate_json, lines)}
 

@@ -64,9 +64,9 @@ def look_up(cluster, name, lines):
     """The spans of a ledger's lookup, with the states that the replicas gave."""
     watch, file = Watch(cluster, name, streams=["L"], anchors=False), cluster.folder / f"{name}.jsonl"
     file.write_text("\n".join(map(json.dumps, lines)))
-    import_files(Settings(lake=watch.store.location), [file], name)
+    import_files(Settings(lake=watch.storage.location), [file], name)
     spans = watch.capture()["L", "ledger"].spans
-    assert watch.store.keys("state/unchecked_ledgers") == []
+    assert watch.storage.keys("state/unchecked_ledgers") == []
     return [(span.from_seq, span.to_seq, *{(copy.state, copy.detail) for copy in span.copies}) for span in spans]
 
 

@@ -11,7 +11,7 @@ import pytest
 from acklake.capture.snapshot import snapshot_capture, with_readings
 from acklake.lake.raw import land, server_records
 from acklake.lake.reader import Reader
-from acklake.lake.storage.base import FolderStore
+from acklake.lake.storage.base import FolderStorage
 from acklake.model.readings import BY_TIME_ALONE, Copy, Reading, Span
 from acklake.pipeline.judging.ledger_plan import SNAPSHOTS_AROUND, plan_ledgers
 from tests.support.command import run_command, sql
@@ -150,7 +150,7 @@ def judged(acklake, tmp_path_factory):
     with chdir(folder):
         for (name, told), (order, split) in product(STORIES.items(), ORDERS.items()):
             cluster = f"{name}, {order}"
-            result.ledger_ids[cluster], captures = captures_of(cluster, told, FolderStore(folder / "scratch"))
+            result.ledger_ids[cluster], captures = captures_of(cluster, told, FolderStorage(folder / "scratch"))
             for place, capture in enumerate(captures):
                 (first if split(place, chance) else second).append(capture)
         # Its incident must outlast the second run, which judges its cluster and not it.
@@ -162,7 +162,7 @@ def judged(acklake, tmp_path_factory):
         second += [later, *story("explained", held(1, 12, created=at(1250)))]
         for batch in (first, second):
             for capture in batch:
-                land(FolderStore(result.lake), capture)
+                land(FolderStorage(result.lake), capture)
             acklake("run")
             result.after_each_run.append(sql("lake", "FROM open_incidents WHERE rule = 'acked_loss'"))
     return result
@@ -201,9 +201,9 @@ def test_it_is_explained(judged):
 
 def test_a_snapshot_that_bears_on_no_ledger_costs_nothing(judged, tmp_path):
     snapshots = story("early", *[WHOLE] * (SNAPSHOTS_AROUND + 2))
-    later, _ = land(FolderStore(tmp_path), snapshots[-1])
-    nearby, _ = land(FolderStore(tmp_path), story("early", WHOLE, step_s=450)[0])
-    reader = Reader.of_lake(FolderStore(judged.lake))
+    later, _ = land(FolderStorage(tmp_path), snapshots[-1])
+    nearby, _ = land(FolderStorage(tmp_path), story("early", WHOLE, step_s=450)[0])
+    reader = Reader.of_lake(FolderStorage(judged.lake))
 
     assert plan_ledgers([later], reader, {}).judged == []
     assert len(plan_ledgers([nearby], reader, {}).judged) == 1

@@ -15,7 +15,7 @@ from acklake.capture.probes.progress import Progress
 from acklake.capture.snapshot import with_readings
 from acklake.lake.raw import ACKS_FILE, Capture, server_records
 from acklake.lake.state import all_state, delete_state, get_state, put_state
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.model.readings import Ack, Reading
 from acklake.settings import Cluster, Probe
 
@@ -25,12 +25,12 @@ LEDGERS_AT_ONCE = 10
 class Probing:
     """Make it before the snapshot is taken: only acks that were given by then can be held against its counters."""
 
-    def __init__(self, store: Store, name: str | None, cluster: Cluster) -> None:
-        self.store = store
+    def __init__(self, storage: Storage, name: str | None, cluster: Cluster) -> None:
+        self.storage = storage
         self.name = name
         self.cluster = cluster
         self.readings: list[Reading] = []
-        waiting = all_state(store, "unchecked_ledgers") if cluster.probes else []
+        waiting = all_state(storage, "unchecked_ledgers") if cluster.probes else []
         self._ledger_ids = sorted(ledger["capture_id"] for ledger in waiting if ledger.get("cluster") == name)
         self._progress = {probe.account: self._load(probe.account) for probe in cluster.probes}
 
@@ -60,14 +60,14 @@ class Probing:
             ledger_id for ledger_id in self._ledger_ids if all(done.has_finished(ledger_id) for done in everyone)
         ]
         for ledger_id in finished:
-            delete_state(self.store, "unchecked_ledgers", ledger_id)
+            delete_state(self.storage, "unchecked_ledgers", ledger_id)
         for account, progress in self._progress.items():
             progress.ledgers = {key: progress.ledgers[key] for key in progress.ledgers if key not in finished}
-            put_state(self.store, "probes", self._key(account), progress.model_dump(exclude_defaults=True))
+            put_state(self.storage, "probes", self._key(account), progress.model_dump(exclude_defaults=True))
 
     def _load(self, account: str) -> Progress:
         with suppress(ValidationError):
-            return Progress.model_validate(get_state(self.store, "probes", self._key(account)) or {})
+            return Progress.model_validate(get_state(self.storage, "probes", self._key(account)) or {})
         return Progress()
 
     def _key(self, account: str) -> str:
@@ -75,7 +75,7 @@ class Probing:
 
     def _acks(self, ledger_id: str) -> Sequence[Ack]:
         """None of a ledger that is gone or damaged, which `run` reports."""
-        packed = self.store.read(f"raw/{ledger_id}/{ACKS_FILE}") or b""
+        packed = self.storage.read(f"raw/{ledger_id}/{ACKS_FILE}") or b""
         with suppress(OSError, EOFError, ValueError, zlib.error):
             return [Ack.model_validate_json(line) for line in gzip.decompress(packed).splitlines()]
         return []

@@ -25,14 +25,14 @@ READER = {"ack_policy": "none", "num_replicas": 1, "mem_storage": True, "inactiv
 
 
 @dataclass
-class Reading:
+class FinalRead:
     values: list[str] = field(default_factory=list)
     reached_end: bool = False
 
 
-async def read_replicas(servers: Servers, nodes: list[str], seconds: float) -> dict[str, Reading]:
+async def read_replicas(servers: Servers, nodes: list[str], seconds: float) -> dict[str, FinalRead]:
     """A node that could not be read in that time is left out."""
-    readings: dict[str, Reading] = {}
+    readings: dict[str, FinalRead] = {}
     deadline = time.monotonic() + seconds
     for attempt in range(MOST_TRIES):
         wanted = [node for node in nodes if node not in readings and await servers.replica(node)]
@@ -48,7 +48,7 @@ async def read_replicas(servers: Servers, nodes: list[str], seconds: float) -> d
 
 async def _try_a_consumer(
     servers: Servers, client: Client, name: str, wanted: list[str], deadline: float
-) -> dict[str, Reading]:
+) -> dict[str, FinalRead]:
     request = {"stream_name": STREAM, "config": READER | {"name": name}}
     host = _host(await api(client, f"CONSUMER.CREATE.{STREAM}.{name}", request))
     try:
@@ -61,9 +61,9 @@ async def _try_a_consumer(
             await api(client, f"CONSUMER.DELETE.{STREAM}.{name}")
 
 
-async def _read(servers: Servers, client: Client, name: str, host: str, deadline: float) -> Reading | None:
+async def _read(servers: Servers, client: Client, name: str, host: str, deadline: float) -> FinalRead | None:
     """None if the consumer cannot be shown to have stayed on `host`, and to have delivered just what arrived."""
-    reading, empty_batches = Reading(), 0
+    reading, empty_batches = FinalRead(), 0
     while not reading.reached_end and empty_batches < MOST_EMPTY_BATCHES and time.monotonic() < deadline:
         values = await pull(client, name)
         reading.values += values

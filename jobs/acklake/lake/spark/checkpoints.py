@@ -9,22 +9,22 @@ from pyspark.sql import functions as F
 
 from acklake.lake.head import Checkpoint
 from acklake.lake.spark.frames import settle
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 KEEP_NEWEST = 3
 KEEP_DAYS = 30  # the first of each. A capture later than that replays its cluster from the start.
 
 
-def save_memory(store: Store, folder: str, memory: Mapping[str, DataFrame]) -> None:
+def save_memory(storage: Storage, folder: str, memory: Mapping[str, DataFrame]) -> None:
     """All kinds in one write, a struct column each, since a write costs more than its bytes."""
     kinds = (rows.drop("last_round").selectExpr("series", f"struct(*) AS {kind}") for kind, rows in memory.items())
     rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), kinds)
     files = int(str(rows.sparkSession.conf.get("spark.sql.shuffle.partitions")))
-    rows.coalesce(files).write.parquet(store.spark_path(f"memory/{folder}"))
+    rows.coalesce(files).write.parquet(storage.spark_path(f"memory/{folder}"))
 
 
 def load_memory(
-    spark: SparkSession, store: Store, checkpoints: Mapping[str, Checkpoint], lengths: DataFrame
+    spark: SparkSession, storage: Storage, checkpoints: Mapping[str, Checkpoint], lengths: DataFrame
 ) -> dict[str, DataFrame]:
     """The memory of each series as of its checkpoint. `lengths` gives each series' present `last_round`."""
     if not checkpoints:
@@ -34,7 +34,7 @@ def load_memory(
         series_by_folder.setdefault(checkpoint.folder, []).append(series)
     parts = (
         spark.read.option("__globPaths__", False)
-        .parquet(store.spark_path(f"memory/{folder}"))
+        .parquet(storage.spark_path(f"memory/{folder}"))
         .where(F.col("series").isin(series))
         for folder, series in series_by_folder.items()
     )
@@ -49,7 +49,9 @@ def thinned(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
     return daily[-KEEP_DAYS:] + newest
 
 
-def delete_unused(store: Store, before: Mapping[str, list[Checkpoint]], after: Mapping[str, list[Checkpoint]]) -> None:
+def delete_unused(
+    storage: Storage, before: Mapping[str, list[Checkpoint]], after: Mapping[str, list[Checkpoint]]
+) -> None:
     had, has = ({point.folder for points in side.values() for point in points} for side in (before, after))
     for folder in had - has:
-        store.delete_all(f"memory/{folder}")
+        storage.delete_all(f"memory/{folder}")

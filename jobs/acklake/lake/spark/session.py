@@ -24,7 +24,7 @@ from acklake.lake.spark.class_cache import WRITES_ARCHIVE, class_cache_flag
 from acklake.lake.spark.jars import lake_jars
 from acklake.lake.spark.java import find_java
 from acklake.lake.spark.shipping import ship_package
-from acklake.lake.storage.base import FolderStore, Store
+from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -80,21 +80,21 @@ DELTA_CONF = {
 }
 
 
-def start_spark(settings: Settings, store: Store | None, *, input_bytes: int = 0) -> SparkSession:
-    """A session for the lake in `store`, sized for its input. With no store: local, without Delta or any jar."""
+def start_spark(settings: Settings, storage: Storage | None, *, input_bytes: int = 0) -> SparkSession:
+    """A session for the lake in `storage`, sized for its input. With no storage: local, without Delta or any jar."""
     spark = SparkSession.getActiveSession()
     if spark is None:
         # It would print each failure as JSON, before `spark_errors` can say it in one line.
         PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
         is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-        context = _join(settings, store) if is_submitted else _launch(settings, store, input_bytes)
+        context = _join(settings, storage) if is_submitted else _launch(settings, storage, input_bytes)
         if not str(context.master).startswith("local"):
             ship_package(context)
         spark = SparkSession(context)
     for name, value in _sizing(spark, input_bytes).items():
         spark.conf.set(name, settings.spark.conf.get(name, value))
     # Set after the start, because start-up settings are visible on the JVM's command line.
-    for name, value in (store.hadoop_options() if store else {}).items():
+    for name, value in (storage.hadoop_options() if storage else {}).items():
         spark.sparkContext._jsc.hadoopConfiguration().set(name, value)
     return spark
 
@@ -125,17 +125,17 @@ def _sizing(spark: SparkSession, input_bytes: int) -> dict[str, str]:
     }
 
 
-def _join(settings: Settings, store: Store | None) -> SparkContext:
+def _join(settings: Settings, storage: Storage | None) -> SparkContext:
     """Under spark-submit the JVM runs already, and its master, memory and jars are the submitter's to choose."""
     SparkContext._ensure_initialized()
     conf = SparkConf()
-    for name, value in (BASE_CONF | CLUSTER_CONF | (DELTA_CONF if store else {}) | settings.spark.conf).items():
+    for name, value in (BASE_CONF | CLUSTER_CONF | (DELTA_CONF if storage else {}) | settings.spark.conf).items():
         conf.setIfMissing(name, value)
     context = _connect(conf)
     atexit.register(context.stop)
     try:
         assert context._jvm
-        if store:
+        if storage:
             context._jvm.org.apache.spark.util.Utils.classForName(DELTA_CONF["spark.sql.extensions"], False, False)
     except Py4JError:
         raise AcklakeError("Spark has no Delta jars. Give them to spark-submit with --jars or --packages.") from None
@@ -150,10 +150,10 @@ def _jvm_flags(input_bytes: int) -> str:
     return f"{JVM_FLAGS} {collector} {compiler} {pages}"
 
 
-def _launch(settings: Settings, store: Store | None, input_bytes: int) -> SparkContext:
+def _launch(settings: Settings, storage: Storage | None, input_bytes: int) -> SparkContext:
     java = find_java()
-    master = settings.spark.master if store else "local[*]"
-    jars = [str(jar) for jar in lake_jars(settings, s3=not isinstance(store, FolderStore))] if store else []
+    master = settings.spark.master if storage else "local[*]"
+    jars = [str(jar) for jar in lake_jars(settings, s3=not isinstance(storage, FolderStorage))] if storage else []
     logging_conf = Path(str(resources.files("acklake.lake.spark") / "log4j2.properties")).as_uri()
     flags = f"{_jvm_flags(input_bytes)} -Dlog4j2.configurationFile={logging_conf}"
     if settings.spark.class_cache:

@@ -15,7 +15,7 @@ from acklake.lake.lease import Lease, LeaseLost
 from acklake.lake.schemas import schemas, table_key
 from acklake.lake.spark.frames import table_frame
 from acklake.lake.storage import delta_log
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 # A commit is mostly planning and waiting for storage, so a few at once overlap well.
 PARALLEL_COMMITS = 4
@@ -48,28 +48,28 @@ class Transaction:
     """Nothing that it writes is visible to readers until `commit` replaces the head."""
 
     def __init__(
-        self, spark: SparkSession, store: Store, lease: Lease, head: Head, *, rebuilding: bool = False
+        self, spark: SparkSession, storage: Storage, lease: Lease, head: Head, *, rebuilding: bool = False
     ) -> None:
         """`rebuilding` promises to write every table anew, so that one which is gone is no obstacle."""
         self.spark = spark
-        self.store = store
+        self.storage = storage
         self.id = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
         self._lease = lease
         self._head = head
         self._versions = dict(head.versions)
-        gone = [table for table, version in head.versions.items() if not delta_log.has_version(store, table, version)]
+        gone = [table for table, version in head.versions.items() if not delta_log.has_version(storage, table, version)]
         if gone and not rebuilding:
-            raise AcklakeError(f"The table {store.uri(table_key(gone[0]))} is gone. Run `acklake rebuild`.")
+            raise AcklakeError(f"The table {storage.uri(table_key(gone[0]))} is gone. Run `acklake rebuild`.")
         # From here on, no earlier writer can replace the head.
         self._save(head.model_copy(update={"writing": self.id}))
         for table in gone:
             del self._versions[table]
-            store.delete_all(table_key(table))
+            storage.delete_all(table_key(table))
         # `captures` first, so that it never lists a capture whose rows have been taken back.
         self._each(self._take_back, self._versions.keys() & {"captures"})
         self._each(self._take_back, self._versions.keys() - {"captures"})
         if head.writing:
-            store.delete_all(f"memory/{head.writing}")
+            storage.delete_all(f"memory/{head.writing}")
         self._before = dict(self._versions)
 
     def read(self, table: str) -> DataFrame:
@@ -140,7 +140,7 @@ class Transaction:
     def _take_back(self, table: str) -> None:
         """Undo what a run wrote and did not finish. A table that it created is overwritten by its first write."""
         version = self._versions[table]
-        strays = delta_log.commits_after(self.store, table, version)
+        strays = delta_log.commits_after(self.storage, table, version)
         self._versions[table] += len(strays)
         if delta_log.change_rows(strays):
             self._alter(table, lambda delta: delta.restoreToVersion(version))
@@ -158,24 +158,24 @@ class Transaction:
             raise
         known = self._versions.get(table)
         if known is None:
-            known = (delta_log.latest_version(self.store, table) or 0) - 1
-        commits = delta_log.commits_after(self.store, table, known)
+            known = (delta_log.latest_version(self.storage, table) or 0) - 1
+        commits = delta_log.commits_after(self.storage, table, known)
         if any(delta_log.change_rows([commit]) for commit in commits if commit.transaction != self.id):
             self._lease.confirm()
             raise AcklakeError(
-                f"Another writer changed {self.store.uri(table_key(table))} during this run, so it stopped. "
+                f"Another writer changed {self.storage.uri(table_key(table))} during this run, so it stopped. "
                 "The next run takes that change back and finishes the work."
             )
         self._versions[table] = known + len(commits)
 
     def _save(self, head: Head) -> None:
         self._lease.confirm()
-        if not replace_head(self.store, self._head, head):
-            raise LeaseLost(self.store)
+        if not replace_head(self.storage, self._head, head):
+            raise LeaseLost(self.storage)
         self._head = head
 
     def _path(self, table: str) -> str:
-        return self.store.spark_path(table_key(table))
+        return self.storage.spark_path(table_key(table))
 
     @staticmethod
     def _each(action: Callable[[str], None], tables: Iterable[str]) -> None:

@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     modified_at: datetime
 
 
-class Store(ABC):
+class Storage(ABC):
     """Keys are relative, with `/` between their parts. A reader sees an object whole or not at all."""
 
     location: str
@@ -54,11 +54,11 @@ class Store(ABC):
     def spark_path(self, key: str) -> str: ...
 
     def delta_options(self) -> dict[str, str]:
-        """What `deltalake` needs to reach this store."""
+        """What `deltalake` needs to reach this storage."""
         return {}
 
     def hadoop_options(self) -> dict[str, str]:
-        """What Spark needs to reach this store."""
+        """What Spark needs to reach this storage."""
         return {}
 
     def uri(self, key: str) -> str:
@@ -87,7 +87,7 @@ class Store(ABC):
             self.delete(key)
 
 
-class FolderStore(Store):
+class FolderStorage(Storage):
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.location = str(self.root)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from acklake.errors import AcklakeError
 from acklake.lake.schemas import table_key
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 
 @dataclass(frozen=True)
@@ -24,24 +24,24 @@ def change_rows(commits: list[Commit]) -> bool:
     return added != sorted(path for commit in commits for path in commit.removed)
 
 
-def has_version(store: Store, table: str, version: int) -> bool:
-    return store.read(_key(table, version)) is not None
+def has_version(storage: Storage, table: str, version: int) -> bool:
+    return storage.read(_key(table, version)) is not None
 
 
-def latest_version(store: Store, table: str) -> int | None:
-    keys = store.keys(f"{table_key(table)}/_delta_log")
+def latest_version(storage: Storage, table: str) -> int | None:
+    keys = storage.keys(f"{table_key(table)}/_delta_log")
     return max((int(found[1]) for key in keys if (found := re.search(r"/(\d{20})\.json$", key))), default=None)
 
 
-def commits_after(store: Store, table: str, version: int) -> list[Commit]:
+def commits_after(storage: Storage, table: str, version: int) -> list[Commit]:
     """Steps on from a known version, since listing the log would cost more the longer it is."""
     commits = []
-    while (content := store.read(_key(table, version := version + 1))) is not None:
+    while (content := storage.read(_key(table, version := version + 1))) is not None:
         try:
             actions = [json.loads(line) for line in content.splitlines()]
         except ValueError:
             raise AcklakeError(
-                f"{store.uri(_key(table, version))} is damaged. Delete {table_key(table)} and run `acklake rebuild`."
+                f"{storage.uri(_key(table, version))} is damaged. Delete {table_key(table)} and run `acklake rebuild`."
             ) from None
         info: dict[str, str] = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
         added, removed = (

@@ -13,13 +13,13 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from pydantic import SecretStr
 
 from acklake.errors import AcklakeError
-from acklake.lake.storage.base import CHUNK_BYTES, Entry, Store
+from acklake.lake.storage.base import CHUNK_BYTES, Entry, Storage
 from acklake.settings import S3
 
 LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
 
 
-class S3Store(Store):
+class S3Storage(Storage):
     def __init__(self, location: str, settings: S3, setting: str = "--lake") -> None:
         """`setting` is what messages tell the user to correct."""
         self._setting = setting

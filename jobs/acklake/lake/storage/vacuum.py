@@ -16,15 +16,15 @@ from acklake.errors import AcklakeError
 from acklake.lake.head import Head
 from acklake.lake.schemas import schemas, table_key
 from acklake.lake.storage import delta_log
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 
 SMALL_FILE_BYTES = 64 << 20
 
 
-def fragmented_partitions(store: Store, table: str, version: int) -> dict[str, int]:
+def fragmented_partitions(storage: Storage, table: str, version: int) -> dict[str, int]:
     """The bytes in each partition that has small files to merge, by the SQL that selects it."""
     columns = {name: f"partition.{name}" for name in schemas()[table].partition_by}
-    with _opened(store, table, version) as delta:
+    with _opened(storage, table, version) as delta:
         files = pa.table(delta.get_add_actions(flatten=True)).select(["size_bytes", *columns.values()]).to_pylist()
     partitions = defaultdict(list)
     for file in files:
@@ -33,44 +33,44 @@ def fragmented_partitions(store: Store, table: str, version: int) -> dict[str, i
     return {sql: sum(sizes) for sql, sizes in partitions.items() if sum(size < SMALL_FILE_BYTES for size in sizes) > 1}
 
 
-def vacuum(store: Store, table: str, version: int, hours: int) -> int:
+def vacuum(storage: Storage, table: str, version: int, hours: int) -> int:
     """Delete the data files that have been out of use for `hours` as of this version. Returns how many."""
-    with _opened(store, table, version) as delta:
+    with _opened(storage, table, version) as delta:
         listed = delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
-    keys = set(store.keys(table_key(table))) if listed else set()
+    keys = set(storage.keys(table_key(table))) if listed else set()
     # In a folder Hadoop keeps a hidden checksum beside each file, which goes when its file does.
     unused = [path for name in listed if not (path := PurePosixPath(table_key(table), unquote(name))).match(".*")]
     for key in keys & {str(file) for path in unused for file in (path, path.with_name(f".{path.name}.crc"))}:
-        store.delete(key)
+        storage.delete(key)
     return len(unused)
 
 
-def trim_log(store: Store, table: str, version: int) -> None:
+def trim_log(storage: Storage, table: str, version: int) -> None:
     """Delete the log's entries older than Delta's 30 days, unless commits beyond the head's version are unsettled."""
-    if delta_log.commits_after(store, table, version):
+    if delta_log.commits_after(storage, table, version):
         return
-    with _opened(store, table, version) as delta:
+    with _opened(storage, table, version) as delta:
         delta.cleanup_metadata()
-    keys = store.keys(f"{table_key(table)}/_delta_log")
+    keys = storage.keys(f"{table_key(table)}/_delta_log")
     numbered = {key: int(found[1]) for key in keys if (found := re.search(r"/\.?(\d{20})\.[^/]+$", key))}
     oldest = min(number for key, number in numbered.items() if not key.endswith(".crc"))
     for key, number in numbered.items():
         if number < oldest:  # checksums, which deltalake leaves behind
-            store.delete(key)
+            storage.delete(key)
 
 
-def delete_stray_memory(store: Store, head: Head) -> None:
+def delete_stray_memory(storage: Storage, head: Head) -> None:
     """What a run saved and did not live to commit or to delete."""
     used = {point.folder for points in head.checkpoints.values() for point in points}
-    for folder in {key.split("/")[1] for key in store.keys("memory")} - used:
-        store.delete_all(f"memory/{folder}")
+    for folder in {key.split("/")[1] for key in storage.keys("memory")} - used:
+        storage.delete_all(f"memory/{folder}")
 
 
 @contextmanager
-def _opened(store: Store, table: str, version: int) -> Iterator[DeltaTable]:
-    uri = store.uri(table_key(table))
+def _opened(storage: Storage, table: str, version: int) -> Iterator[DeltaTable]:
+    uri = storage.uri(table_key(table))
     try:
-        yield DeltaTable(uri, version=version, storage_options=store.delta_options())
+        yield DeltaTable(uri, version=version, storage_options=storage.delta_options())
     except (DeltaError, OSError) as error:
         cause = str(error).splitlines()[0]
         raise AcklakeError(f"Cannot maintain {uri}: {cause}. `acklake doctor` checks the lake.") from None

@@ -16,7 +16,7 @@ from acklake.lake.spark.checkpoints import delete_unused, save_memory, thinned
 from acklake.lake.spark.frames import settle, table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_captures
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging import latest
 from acklake.pipeline.judging.batch import Batch, plan_batch
 from acklake.pipeline.judging.ledger_plan import admit_ledger, expiry_of_acks, plan_ledgers
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 def ingest(
     settings: Settings,
-    store: Store,
+    storage: Storage,
     lease: Lease,
     head: Head,
     manifests: Sequence[Manifest],
@@ -48,8 +48,8 @@ def ingest(
     Returns them as they were taken, with those that came too late as rejects.
     """
     past = Head() if from_scratch else head
-    reader = Reader.of_lake(store, past)
-    horizon = Horizon({}, {}) if from_scratch else Horizon.of_lake(store, head, MEMORY_FORMAT)
+    reader = Reader.of_lake(storage, past)
+    horizon = Horizon({}, {}) if from_scratch else Horizon.of_lake(storage, head, MEMORY_FORMAT)
     acks_until = expiry_of_acks(reader, horizon.facts_until)
     manifests = [admit_ledger(horizon.admit(manifest), acks_until) for manifest in manifests]
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
@@ -61,9 +61,9 @@ def ingest(
 
     log.info("Starting Spark")
     preload_validator()
-    spark = start_spark(settings, store, input_bytes=max(input_bytes(manifests), ledgers.input_bytes))
+    spark = start_spark(settings, storage, input_bytes=max(input_bytes(manifests), ledgers.input_bytes))
     with spark_errors():
-        lake = Transaction(spark, store, lease, head, rebuilding=from_scratch)
+        lake = Transaction(spark, storage, lease, head, rebuilding=from_scratch)
 
         def stored(table: str) -> DataFrame:
             return table_frame(spark, table) if from_scratch else lake.read(table)
@@ -73,7 +73,7 @@ def ingest(
         incidents = None
         if snapshots:
             log.info("Judging snapshots: %s (%s of them again)", len(batch.rounds), len(batch.replayed))
-            result = process_snapshots(spark, store, snapshots, batch, settings.budgets, stored)
+            result = process_snapshots(spark, storage, snapshots, batch, settings.budgets, stored)
             derived = dict(result.judgement.tables)
             incidents = _all_incidents(stored("incidents"), derived.pop("incidents"), batch, horizon.forgotten)
             if warm_up:
@@ -82,8 +82,8 @@ def ingest(
             checkpoints |= _checkpoint(lake, batch, result.judgement.memory)
         if histories:
             log.info("Judging fault-test runs: %s", len(histories))
-            parts.append(history_tables(spark, store, histories))
-        parts.append(ledger_facts(spark, store, manifests))
+            parts.append(history_tables(spark, storage, histories))
+        parts.append(ledger_facts(spark, storage, manifests))
         if ledgers.judged:
             log.info("Judging ledgers: %s (%s of them again)", len(ledgers.judged), len(ledgers.judged_before))
             found = judge_ledgers(spark, ledgers, manifests, union_tables(parts), stored)
@@ -100,7 +100,7 @@ def ingest(
         lake.write(changes)
 
         log.info("Running the suites")
-        added = latest.among_rebuilt(histories, {*head.latest_runs, *inbox(store)}) if from_scratch else histories
+        added = latest.among_rebuilt(histories, {*head.latest_runs, *inbox(storage)}) if from_scratch else histories
         latest_runs = latest.latest_runs(reader, past.latest_runs, added)
         evidence = Evidence(
             new=new,
@@ -115,7 +115,7 @@ def ingest(
         lake.write({"captures": captures} if captures else {})
         lake.compact_now_and_then()
         lake.commit(checkpoints=checkpoints, suites=digest(checks), latest_runs=latest_runs)
-    delete_unused(store, head.checkpoints, checkpoints)
+    delete_unused(storage, head.checkpoints, checkpoints)
     return manifests
 
 
@@ -138,7 +138,7 @@ def _with_ledgers(others: DataFrame, found: DataFrame, judged: list[str]) -> Dat
 def _checkpoint(lake: Transaction, batch: Batch, remembered: Mapping[str, DataFrame]) -> dict[str, list[Checkpoint]]:
     checkpoints = batch.checkpoints(lake.id, MEMORY_FORMAT)
     if checkpoints != batch.kept:
-        save_memory(lake.store, lake.id, remembered)
+        save_memory(lake.storage, lake.id, remembered)
     return {cluster: thinned(points) for cluster, points in checkpoints.items()}
 
 

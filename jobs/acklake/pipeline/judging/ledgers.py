@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from acklake.lake.raw import ACKS_FILE, Manifest
 from acklake.lake.spark.frames import conform, local_frame, read_lines, settle, table_frame
 from acklake.lake.spark.transaction import of_captures
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.ledger_plan import LedgerPlan, ledger_rows
 from acklake.transforms.ledgers import losses as rules
 from acklake.transforms.ledgers.acks import ledger_acks
@@ -19,12 +19,12 @@ BEARINGS_DDL = "ledger_id string, capture_id string, seen_at timestamp"
 NOT_FROM_A_LEDGER = ("consumer", "run_id", "resolved_at", "ended_by")
 
 
-def ledger_facts(spark: SparkSession, store: Store, manifests: Sequence[Manifest]) -> dict[str, DataFrame]:
+def ledger_facts(spark: SparkSession, storage: Storage, manifests: Sequence[Manifest]) -> dict[str, DataFrame]:
     ledgers = [manifest for manifest in manifests if manifest.kind == "ledger"]
     if not ledgers:
         return {}
     captures = local_frame(spark, (each.model_dump() for each in ledgers), "capture_id string, cluster string")
-    lines = read_lines(spark, [store.spark_path(ledger.key(ACKS_FILE)) for ledger in ledgers])
+    lines = read_lines(spark, [storage.spark_path(ledger.key(ACKS_FILE)) for ledger in ledgers])
     rows = (row for ledger in ledgers for row in ledger_rows(ledger))
     return {"publish_acks": settle(ledger_acks(lines, captures)), "ledgers": table_frame(spark, "ledgers", rows)}
 

@@ -7,7 +7,7 @@ from acklake.lake.expiry import read_expiry
 from acklake.lake.head import Checkpoint, Head
 from acklake.lake.raw import Manifest, Reject
 from acklake.lake.reader import Reader
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Stamp
 
 TOO_LATE = (
@@ -26,13 +26,13 @@ class Horizon:
         }
 
     @classmethod
-    def of_lake(cls, store: Store, head: Head, memory_format: int) -> "Horizon":
-        folders = {key.split("/")[1] for key in store.keys("memory") if key.endswith(".parquet")}
+    def of_lake(cls, storage: Storage, head: Head, memory_format: int) -> "Horizon":
+        folders = {key.split("/")[1] for key in storage.keys("memory") if key.endswith(".parquet")}
         readable = {
             cluster: [point for point in points if point.memory_format == memory_format and point.folder in folders]
             for cluster, points in head.checkpoints.items()
         }
-        return cls(readable, read_expiry(store).facts_until)
+        return cls(readable, read_expiry(storage).facts_until)
 
     @property
     def forgotten(self) -> set[str]:

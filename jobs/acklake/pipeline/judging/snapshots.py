@@ -9,7 +9,7 @@ from acklake.lake.raw import READINGS_FILE, SNAPSHOT_FILE, Manifest
 from acklake.lake.spark.checkpoints import load_memory
 from acklake.lake.spark.frames import local_frame, read_lines, settle
 from acklake.lake.spark.transaction import of_captures
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import ROUNDS_DDL, Batch
 from acklake.rules.judge import Judgement, judge
 from acklake.settings import Budget
@@ -25,7 +25,7 @@ class SnapshotResult:
 
 def process_snapshots(
     spark: SparkSession,
-    store: Store,
+    storage: Storage,
     snapshots: Sequence[Manifest],
     batch: Batch,
     budgets: Sequence[Budget],
@@ -36,14 +36,14 @@ def process_snapshots(
     captures = rounds.select("capture_id", "cluster", "captured_at")
 
     def paths(name: str) -> list[str]:
-        return [store.spark_path(manifest.key(name)) for manifest in snapshots if name in manifest.sha256]
+        return [storage.spark_path(manifest.key(name)) for manifest in snapshots if name in manifest.sha256]
 
     new = snapshot_tables(settle(server_records(read_lines(spark, paths(SNAPSHOT_FILE)), captures)))
     if readings := paths(READINGS_FILE):
         new |= reading_tables(settle(reading_records(read_lines(spark, readings), captures)))
     facts = _with_replayed(new, batch.replayed, stored) if stored and batch.replayed else new
     lengths = rounds.where("round = last_round").select("series", "last_round")
-    memory = load_memory(spark, store, batch.resumed, lengths)
+    memory = load_memory(spark, storage, batch.resumed, lengths)
     return SnapshotResult(new, judge(facts, rounds, memory, budgets))
 
 

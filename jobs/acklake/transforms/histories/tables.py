@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from acklake.lake.raw import Manifest
 from acklake.lake.spark.frames import conform, local_frame, read_lines, settle, table_frame
-from acklake.lake.storage.base import Store
+from acklake.lake.storage.base import Storage
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
 from acklake.transforms.histories import findings, history_ops, history_runs, sets, verdicts, windows
 
@@ -13,14 +13,14 @@ from acklake.transforms.histories import findings, history_ops, history_runs, se
 NOT_IN_A_FINDING = ("cluster", "account", "stream", "incident_id", "created", "consumer", "from_seq", "to_seq")
 
 
-def history_tables(spark: SparkSession, store: Store, manifests: list[Manifest]) -> dict[str, DataFrame]:
+def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> dict[str, DataFrame]:
     """All rows of these runs, by table. Ops that could not be read were set aside at import, in the manifests."""
     rows = [history_runs.run_rows(manifest) for manifest in manifests]
     runs = local_frame(spark, (run for run, _ in rows), history_runs.run_ddl())
     faults = table_frame(spark, "faults", (fault for _, faults in rows for fault in faults))
 
     def lines(*names: str) -> DataFrame:
-        paths = [store.spark_path(run.key(name)) for run in manifests for name in run.sha256 if name in names]
+        paths = [storage.spark_path(run.key(name)) for run in manifests for name in run.sha256 if name in names]
         return read_lines(spark, paths) if paths else local_frame(spark, [], "value string, capture_id string")
 
     parsed = history_ops.parsed_ops(lines(PARSED_FILE))
