@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from acklake.lake.raw import READINGS_FILE, SNAPSHOT_FILE, Capture, Reject
 from acklake.model.readings import Reading
-from acklake.model.snapshot import Group, ServerRecord
+from acklake.model.snapshot import Group, ServerRecord, identifying_json
 
 # How a server names a peer that it has not heard from since it started.
 UNKNOWN_PEER = "Server name unknown at this time"
@@ -38,6 +38,7 @@ def snapshot_capture(
         live=live,
         files={SNAPSHOT_FILE: packed_lines(servers)},
         rejects=tuple(rejects),
+        identifying={} if live else {SNAPSHOT_FILE: _packed(map(identifying_json, servers))},
     )
 
 
@@ -104,7 +105,10 @@ def _in_order(record: ServerRecord) -> ServerRecord:
 
 
 def packed_lines(records: Iterable[BaseModel]) -> bytes:
-    lines = "".join(record.model_dump_json(exclude_none=True) + "\n" for record in records)
-    packed = gzip.compress(lines.encode(), compresslevel=6, mtime=0)
+    return _packed(record.model_dump_json(exclude_none=True) for record in records)
+
+
+def _packed(lines: Iterable[str]) -> bytes:
+    packed = gzip.compress("".join(f"{line}\n" for line in lines).encode(), compresslevel=6, mtime=0)
     # Byte 9 names the operating system, and differs between platforms and Python versions.
     return packed[:9] + b"\xff" + packed[10:]

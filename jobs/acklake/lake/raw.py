@@ -43,6 +43,8 @@ class Capture:
     rejects: tuple[Reject, ...] = ()
     # What makes it the same evidence when it is imported again. By default: cluster, time and files.
     identity: str | None = None
+    # What stands for a file in that default: the part of it that every release reads alike.
+    identifying: Mapping[str, bytes] = field(default_factory=dict)
 
 
 class Manifest(BaseModel):
@@ -64,7 +66,18 @@ class Manifest(BaseModel):
 def server_records(capture: Capture) -> list[ServerRecord]:
     content = capture.files[SNAPSHOT_FILE]
     assert isinstance(content, bytes)
-    return [ServerRecord.model_validate_json(line) for line in gzip.decompress(content).splitlines()]
+    return unpack_records(content)
+
+
+def unpack_records(content: bytes) -> list[ServerRecord]:
+    """The records in a SNAPSHOT_FILE."""
+    records = [ServerRecord.model_validate_json(line) for line in gzip.decompress(content).splitlines()]
+    for account in (account for record in records if record.jsz for account in record.jsz.account_details):
+        for stream in account.stream_detail:
+            # A server leaves it out when it is 0, but a stored record when it is not known.
+            if "num_deleted" not in stream.state.model_fields_set:
+                stream.state.num_deleted = None
+    return records
 
 
 def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
@@ -140,7 +153,8 @@ def _checksum(fields: Mapping[str, Any]) -> str:
 def _describe(capture: Capture) -> Manifest:
     sums = {name: _sha256(content) for name, content in sorted(capture.files.items())}
     moment = capture.captured_at and capture.captured_at.astimezone(UTC)
-    evidence = sums or [reject.model_dump() for reject in capture.rejects]
+    lasting = sums | {name: _sha256(content) for name, content in capture.identifying.items()}
+    evidence = lasting or [reject.model_dump() for reject in capture.rejects]
     identity = capture.identity or json.dumps([capture.cluster, moment and moment.isoformat(), evidence])
     digest = hashlib.sha256(f"{capture.kind}\n{identity}".encode()).hexdigest()[:20]
     is_stamped = moment and not capture.identity and capture.kind != "ledger"

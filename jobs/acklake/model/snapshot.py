@@ -5,7 +5,7 @@ fields from newer servers do no harm. None means "not known", never zero.
 """
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
@@ -24,6 +24,8 @@ def _in_utc(time: datetime | None) -> datetime | None:
 
 
 Time = Annotated[AwareDatetime | None, AfterValidator(_in_utc)]
+# Some versions write a setting's default, and others leave it out.
+_UNLESS_DEFAULT = AfterValidator(lambda value: value or None)
 
 
 class Peer(BaseModel):
@@ -53,6 +55,7 @@ class Position(BaseModel):
 class ConsumerConfig(BaseModel):
     deliver_policy: str | None = None
     mem_storage: bool | None = None
+    num_replicas: Annotated[Size | None, _UNLESS_DEFAULT] = None  # None: as many as its stream has
 
 
 class Consumer(BaseModel):
@@ -107,6 +110,9 @@ class StreamConfig(BaseModel):
     mirror_direct: bool | None = None
     sealed: bool | None = None
     persist_mode: str | None = None
+    no_ack: Annotated[bool | None, _UNLESS_DEFAULT] = None
+    deny_delete: Annotated[bool | None, _UNLESS_DEFAULT] = None
+    deny_purge: Annotated[bool | None, _UNLESS_DEFAULT] = None
     mirror: Source | None = None
     sources: list[Source] = []
 
@@ -144,6 +150,7 @@ class Account(BaseModel):
 class JetStreamConfig(BaseModel):
     sync_interval: Count | None = None  # nanoseconds
     sync_always: bool | None = None
+    domain: Annotated[str | None, _UNLESS_DEFAULT] = None
 
 
 class Jsz(BaseModel):
@@ -155,7 +162,10 @@ class Jsz(BaseModel):
 
 
 class ServerRecord(BaseModel):
-    """One line of a snapshot. A server that did not answer has no `jsz`, and `error` says why."""
+    """One line of a snapshot. A server that did not answer has no `jsz`, and `error` says why.
+
+    One that listed fewer streams than it has is `partial`, and has both: its `error` says what is missing.
+    """
 
     server: str  # its server_name; for a silent server whose name is not known, its address
     address: str | None = None  # where it was asked, without credentials
@@ -166,3 +176,16 @@ class ServerRecord(BaseModel):
     partial: bool = False
     error: str | None = None
     jsz: Jsz | None = None
+
+
+# An imported capture's id is a hash of its records without these. List each new field here, so that files that an
+# earlier release imported are still known as imported.
+_STREAM = {
+    "config": {"no_ack", "deny_delete", "deny_purge"},
+    "consumer_detail": {"__all__": {"config": {"num_replicas"}}},
+}
+_JSZ: dict[str, Any] = {"config": {"domain"}, "account_details": {"__all__": {"stream_detail": {"__all__": _STREAM}}}}
+
+
+def identifying_json(record: ServerRecord) -> str:
+    return record.model_dump_json(exclude_none=True, exclude={"jsz": _JSZ, "error": True} if record.jsz else None)

@@ -146,6 +146,9 @@ def _config(rows: dict[str, str]) -> Document:
         "allow_msg_ttl": flag("Allows Per-Message TTL"),
         "allow_rollup_hdrs": flag("Allows Rollups"),
         "sealed": flag("Sealed"),
+        "no_ack": False in (flag("Acknowledgments"), flag("Acknowledgements")),
+        "deny_delete": flag("Allows Msg Delete") is False,
+        "deny_purge": flag("Allows Purge") is False,
         "persist_mode": "async" if rows.get("Persistence Mode", "").lower().startswith("async") else None,
     }
 
