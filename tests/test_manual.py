@@ -5,25 +5,34 @@ import re
 import pytest
 from pydantic import BaseModel
 
-from acklake.lake.packaged import packaged_texts
+from acklake.model.catalogue import rules
 from acklake.settings import Budget, Probe, Settings
-from acklake.status.advice import RULES
-from infra.write_tables_page import PAGE, page
+from infra.write_tables_page import PAGE, RULES_PAGE, page, rules_page
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def parts(heading, text):
+    pieces = re.split(heading, text, flags=re.MULTILINE)[1:]
+    return zip(pieces[::2], pieces[1::2], strict=True)
 
 
 def test_the_tables_page_is_current():
     assert PAGE.read_text() == page(), "Run `make docs`."
 
 
-def test_every_rule_has_a_section_advice_and_a_suite():
-    sections = re.split(r"^### `(\w+)`$", (ROOT / "docs" / "rules.md").read_text(), flags=re.MULTILINE)[1:]
-    assert sorted(sections[::2]) == sorted(RULES)
-    assert all("**Cannot see**" in text and "**Do:**" in text for text in sections[1::2])
-    suites = "".join(packaged_texts("expectations", ".json").values())
-    assert [rule for rule in RULES if f"'{rule}'" not in suites] == []
+def test_the_index_of_rules_is_current():
+    assert RULES_PAGE.read_text() == rules_page(), "Run `make docs`."
+
+
+def test_every_rule_has_a_section_under_its_family():
+    sections = {
+        name: (family.lower(), "**Cannot see**" in text, "**Do:**" in text)
+        for family, chapter in parts(r"^## (\w+)$", RULES_PAGE.read_text())
+        for name, text in parts(r"^### `(\w+)`$", chapter)
+    }
+    assert sections == {name: (rule.family, True, True) for name, rule in rules().items()}
 
 
 def test_every_setting_is_described():

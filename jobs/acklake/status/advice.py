@@ -7,9 +7,10 @@ from importlib import resources
 from typing import Any
 
 from acklake.lake.reader import Row
+from acklake.model.catalogue import rules
 
 _TEXTS: dict[str, Any] = tomllib.loads(resources.files("acklake.status").joinpath("advice.toml").read_text("utf-8"))
-RULES: list[str] = list(_TEXTS["rules"])
+RULES: list[str] = list(rules())
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,12 @@ def advise(incident: Row, replicas: list[Row]) -> Advice:
 
 
 def _plan(incident: Row) -> str:
-    plans = _TEXTS["rules"][incident["rule"]]
-    if not incident["servers"] and "with_no_server" in plans:
-        return str(plans["with_no_server"])
-    if incident["trusted"] and "with_trusted_copy" in plans:
-        return str(plans["with_trusted_copy"])
-    return str(plans["as_loss" if incident["is_loss"] and "as_loss" in plans else "otherwise"])
+    plans = rules()[incident["rule"]].advice
+    if not incident["servers"] and plans.with_no_server:
+        return plans.with_no_server
+    if incident["trusted"] and plans.with_trusted_copy:
+        return plans.with_trusted_copy
+    return plans.as_loss if incident["is_loss"] and plans.as_loss else plans.otherwise
 
 
 def _argument(text: str) -> str:

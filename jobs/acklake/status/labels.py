@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from acklake.lake.reader import Row
+from acklake.model.catalogue import rules
 from acklake.text.words import UNKNOWN, number, plain, subject
 
 # Each level's ink, and the wash behind it.
@@ -14,28 +15,11 @@ TONES = {
     "unknown": ("#5f4b9e", "#efebfa"),
     "info": ("#566174", "#eef1f5"),
 }
-TITLES = {
-    "sequence_regression": "Sequence went backwards",
-    "stream_vanished": "Stream vanished",
-    "acked_loss": "Acknowledged messages lost",
-    "replica_divergence": "Replicas differ",
-    "content_divergence": "Contents differ",
-    "replica_missing": "Replica missing",
-    "replica_stalled": "Replica stalled",
-    "no_leader": "No leader",
-    "impossible_state": "Impossible counters",
-    "source_gap": "Mirror or source has a gap",
-    "consumer_ahead_of_stream": "Consumer ahead of its stream",
-    "consumer_ack_regression": "Consumer went backwards",
-    "consumer_replica_drift": "Consumer replicas differ",
-    "fsync_exposure": "At risk in a power cut",
-    "known_bug": "Version with known bugs",
-    "unobserved": "Not seen",
-}
 
 
 def title(rule: str) -> str:
-    return TITLES.get(rule) or rule.replace("_", " ").capitalize()
+    """A failed check that names no incident has its suite's name in place of a rule's."""
+    return rules()[rule].title if rule in rules() else rule.replace("_", " ").capitalize()
 
 
 def place(row: Row) -> str:
