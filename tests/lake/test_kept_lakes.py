@@ -1,10 +1,12 @@
 """Every release opens the lakes of all earlier formats. tests/support/keep_lake.py makes them."""
 
 import tarfile
+from dataclasses import replace
 
 import pytest
 
 from acklake.lake.head import FORMAT
+from acklake.lake.schemas import Column, schemas
 from tests.support.command import run_command, sql
 from tests.support.lakes import CASE
 from tests.support.processes import ROOT
@@ -25,6 +27,22 @@ def test_it_can_be_read():
     assert sql("lake", "SELECT reason FROM silences") == [{"reason": "kept"}]
     for table in sql("lake", "SHOW TABLES"):
         sql("lake", f"FROM {table['name']}")
+
+
+@pytest.mark.parametrize("table", ["replica_sequences", "captures", "incidents"])
+def test_a_column_that_was_added_since_reads_as_null(table, monkeypatch):
+    old, name = schemas()[table], "stored_incidents" if table == "incidents" else table
+    before = sql("lake", f"FROM {name} ORDER BY ALL")
+    kinds = ("string", "bigint", "boolean", "timestamp", "array<string>", "array<struct<a:int,b:string>>")
+    added = [Column(f"new_{place}", kind, "") for place, kind in enumerate(kinds)]
+    monkeypatch.setitem(schemas(), table, replace(old, columns=(old.columns[0], *added, *old.columns[1:])))
+
+    after = sql("lake", f"FROM {name} WHERE new_0 IS NULL ORDER BY ALL")
+
+    assert after == [row | {column.name: None for column in added} for row in before] != []
+    assert list(after[0]) == schemas()[table].names
+    assert sql("lake", f"FROM {name} WHERE new_1 > 0 OR new_3 < now() OR len(new_4) > 0") == []
+    assert sql("lake", f"FROM {name} WHERE new_0 = 'x' AND new_3 > TIMESTAMPTZ '2020-01-01'") == []
 
 
 def test_new_captures_are_judged_on_top_of_it(acklake, corpus):

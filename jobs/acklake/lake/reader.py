@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from acklake.errors import AcklakeError
 from acklake.lake.head import Head, read_head
-from acklake.lake.schemas import Schema, schemas, state_schemas, table_key
+from acklake.lake.schemas import Column, Schema, schemas, state_schemas, table_key
 from acklake.lake.state import all_state
 from acklake.lake.storage.base import Storage
 from acklake.lake.views import STORED, all_views, names_in
@@ -86,14 +86,31 @@ class Reader:
         elif name in state_schemas():
             self._from_json(name, state_schemas()[name], self._state(name))
         elif (arrow := self._load(name.removeprefix(STORED))) is not None:
-            self._db.register(name, arrow)
+            self._db.register(name, self._with_every_column(arrow, schemas()[name.removeprefix(STORED)]))
         else:
             self._from_json(name, schemas()[name.removeprefix(STORED)], [])
 
+    def _with_every_column(self, arrow: Any, schema: Schema) -> Any:
+        """A table that an earlier release wrote lacks the columns that were added since. They read as null."""
+        fields = {field.name: field for field in arrow.schema}
+        lacking = [f'NULL::{_type(each)} AS "{each.name}"' for each in schema.columns if each.name not in fields]
+        if not lacking:
+            return arrow
+        import pyarrow.dataset  # slow to import, and an empty lake does not need it
+
+        fields |= {field.name: field for field in pyarrow.table(self._db.sql(f"SELECT {', '.join(lacking)}")).schema}
+        in_order = [fields[name] for name in dict.fromkeys([*schema.names, *fields])]
+        rows = arrow if isinstance(arrow, pyarrow.dataset.Dataset) else pyarrow.dataset.dataset(arrow)
+        return rows.replace_schema(pyarrow.schema(in_order))
+
     def _from_json(self, name: str, schema: Schema, rows: list[Row]) -> None:
-        types = {column.name: exp.DataType.build(column.type, "spark").sql("duckdb") for column in schema.columns}
+        types = {column.name: _type(column) for column in schema.columns}
         items = f"SELECT unnest(from_json($rows, '{json.dumps([types])}')) AS item"
         self._db.execute(f"CREATE TABLE {name} AS SELECT item.* FROM ({items})", {"rows": json.dumps(rows)})
+
+
+def _type(column: Column) -> str:
+    return exp.DataType.build(column.type, "spark").sql("duckdb")
 
 
 def _dataset(storage: Storage, table: str, version: int) -> Any:
