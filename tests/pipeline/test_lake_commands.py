@@ -107,7 +107,7 @@ def test_resolving_a_loss_changes_the_verdict_at_once_until_the_loss_grows(lake)
 def test_a_silence_mutes_what_it_matches_until_it_ends_and_keeps_the_findings(lake):
     findings = sql(lake, "SELECT count(*) FROM findings")
     flags = ("--expires", "2h", "--reason", "being repaired", "--format", "json")
-    run_command("silence", "--cluster", "power.cut", *flags)
+    run_command("silence", "--cluster", "power.cut", "--force", *flags)
     run_command("silence", "--cluster", "lost-blocks", "--rule", "sequence_regression", *flags)
     (silence,) = run_command("silence", "--cluster", "trunc*", "--stream", "ORDERS", *flags).json
     assert datetime.fromisoformat(silence["expires_at"]) > datetime.now(UTC)

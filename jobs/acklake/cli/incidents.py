@@ -54,6 +54,7 @@ def silence(
         str | None,
         typer.Option("--expires", "--for", "--until", help="Such as 4h, 7d or 2030-01-31T12:00 (UTC). Required."),
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Take names that the lake has not seen yet.")] = False,
     list_: Annotated[bool, typer.Option("--list", help="Show the silences in force.")] = False,
     end: Annotated[str | None, typer.Option(metavar="SILENCE", help="End a silence now.")] = None,
     lake: Lake = None,
@@ -72,7 +73,7 @@ def silence(
         entries = [incidents.end_silence(settings, end)]
     else:
         patterns = {"cluster": cluster, "account": account, "stream": stream, "rule": rule}
-        entries = [incidents.silence(settings, **patterns, reason=reason, expires_at=_expiry(expires))]
+        entries = [incidents.silence(settings, **patterns, reason=reason, expires_at=_expiry(expires), force=force)]
     if output is Format.JSON:
         options.print_json(entries)
         return

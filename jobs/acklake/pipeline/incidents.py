@@ -3,6 +3,7 @@
 import re
 import uuid
 from datetime import UTC, datetime
+from difflib import get_close_matches
 
 from acklake.errors import AcklakeError
 from acklake.lake.reader import Reader, Row
@@ -15,6 +16,12 @@ from acklake.status.advice import RULES
 from acklake.status.explanation import Explanation, read_explanation
 from acklake.status.problems import CHECK_PREFIX, with_levels
 from acklake.status.verdict import read_verdict
+from acklake.text.words import plain
+
+KNOWN_PLACES = """
+SELECT cluster, account, stream FROM incidents UNION SELECT cluster, NULL, NULL FROM captures WHERE cluster IS NOT NULL
+"""
+KNOWN_STREAMS = "UNION SELECT cluster, account, stream FROM stream_health"
 
 
 def explain(settings: Settings, incident_id: str) -> Explanation:
@@ -39,7 +46,15 @@ def resolve(settings: Settings, incident_id: str, note: str) -> Row:
 
 
 def silence(
-    settings: Settings, *, cluster: str, account: str, stream: str, rule: str, reason: str, expires_at: datetime
+    settings: Settings,
+    *,
+    cluster: str,
+    account: str,
+    stream: str,
+    rule: str,
+    reason: str,
+    expires_at: datetime,
+    force: bool = False,
 ) -> Row:
     """Mute the incidents that match, until it expires. `*` stands for any text. Findings are still recorded."""
     now = datetime.now(UTC)
@@ -49,10 +64,13 @@ def silence(
         raise AcklakeError(f"{expires_at:%Y-%m-%d %H:%M} UTC has passed. Give an expiry in the future.")
     # A failed check that names no incident is told under its suite's name.
     suites = {check.suite for check in load_checks(settings.suites) if check.target.table != "incidents"}
-    failing = open_reader(settings).rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
+    reader = open_reader(settings)
+    failing = reader.rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
     suites |= {row["suite"] for row in failing}
     if not any(re.fullmatch(_regex(rule), name) for name in (*RULES, *suites)):
         raise AcklakeError(f"There is no rule {rule}. The rules are {', '.join(RULES)}.")
+    if not force:
+        _require_match(reader, settings, {"cluster": cluster, "account": account, "stream": stream})
     patterns = {"cluster": cluster, "account": account, "stream": stream, "rule": rule}
     fields = {"silence_id": uuid.uuid4().hex[:8], **patterns, "reason": reason}
     fields |= {"pattern": "^" + r"\n".join(map(_regex, patterns.values())) + "$"}
@@ -74,6 +92,24 @@ def end_silence(settings: Settings, silence_id: str) -> Row:
 def silences(settings: Settings) -> list[Row]:
     query = "SELECT * EXCLUDE (pattern) FROM silences WHERE expires_at > now() ORDER BY expires_at"
     return open_reader(settings).rows(query)
+
+
+def _require_match(reader: Reader, settings: Settings, patterns: dict[str, str]) -> None:
+    """A misspelt name would mute nothing, and its author would learn that from a page."""
+    query = KNOWN_PLACES + ("" if patterns["account"] == patterns["stream"] == "*" else KNOWN_STREAMS)
+    places = reader.rows(query) + [{"cluster": name} for name in settings.clusters]
+    within = f"the lake {settings.lake}"
+    for kind, pattern in patterns.items():
+        names = {row.get(kind) or "" for row in places}
+        matching = set(filter(re.compile(_regex(pattern)).fullmatch, names))
+        if not matching:
+            by_lower_case = {name.lower(): name for name in sorted(names) if name}
+            near = [by_lower_case[name] for name in get_close_matches(pattern.lower(), by_lower_case, 3, cutoff=0.5)]
+            hint = f"Did you mean {' or '.join(near)}?" if near else "Check the name and --lake."
+            problem = f"No {kind} in {within} matches '{pattern}', so this would mute nothing."
+            raise AcklakeError(plain(f"{problem} {hint} For one that is yet to come, add --force."))
+        places = [row for row in places if (row.get(kind) or "") in matching]
+        within = within if pattern == "*" else f"the {kind} {pattern}"
 
 
 def _regex(pattern: str) -> str:
