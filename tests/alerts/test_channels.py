@@ -140,15 +140,15 @@ def test_names_stay_text_in_mail_and_in_slack(mailpit, hook, tmp_path):
     assert "mrkdwn" not in json.dumps(slack["blocks"])
 
 
-def test_three_hundred_incidents_are_one_message_within_each_channels_limits(mailpit, hook, tmp_path):
+def test_three_hundred_incidents_are_within_each_channels_limits(mailpit, hook, tmp_path):
     channels = {"mail": mailpit.settings(), "slack": {"url": hook.url}, "webhook": {"url": hook.url}}
     report = {"dashboard_url": "https://acklake.example.com/"}
     notify.after_run(Settings(lake=crowded().write(tmp_path / "lake"), report=report, **channels))
 
-    (mail,), (plain, slack) = mailpit.messages(), hook.bodies
+    (mail,), (*plain, slack) = mailpit.messages(), hook.bodies
     assert mail["Subject"].endswith("(also 299 opened)")
     assert len(mail.as_bytes()) < 100_000
     assert len(slack["blocks"]) <= 50
-    assert len({change["delivery_id"] for change in plain["changes"]}) == 300
-    first = plain["changes"][0]
+    assert len({change["delivery_id"] for body in plain for change in body["changes"]}) == 300
+    first = plain[0]["changes"][0]
     assert first["url"] == f"https://acklake.example.com/incident?id={first['incident_id']}"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import to_json
+
 from acklake.alerts.changes import KINDS, Change
 from acklake.report.mail import Letter
 from acklake.report.templating import render
@@ -14,6 +16,12 @@ from acklake.status.problems import CHECK_PREFIX
 from acklake.status.verdict import worst
 
 MOST_LISTED = 20
+# Common receivers stop at 100 kB. One that stops sooner says so, and gets smaller parts.
+MOST_JSON_BYTES = 64_000
+LONGEST_JSON_TEXT = 1000
+# Slack documents 50 blocks, 150 characters in a header and 3,000 in a section. It is also known to refuse
+# blocks that hold more than about 13,000 characters in all.
+MOST_SLACK_BYTES = 12_000
 FIELDS = (
     *("incident_id", "rule", "level", "certainty", "cluster", "account", "stream", "consumer", "servers", "trusted"),
     *("from_seq", "to_seq", "messages", "summary", "last_good_at", "opened_at", "resolved_at"),
@@ -59,35 +67,58 @@ def alert_letter(alert: Alert) -> Letter:
 
 def alert_json(alert: Alert, delivery_ids: Sequence[str]) -> dict[str, Any]:
     changes = [
-        {"delivery_id": delivery_id, "change": change.kind, "note": change.note, "url": alert.link(change)}
-        | {name: change.problem[name] for name in FIELDS}
+        {"delivery_id": delivery_id, "change": change.kind, "note": _clipped(change.note), "url": alert.link(change)}
+        | {name: _clipped(change.problem[name]) for name in FIELDS}
         for delivery_id, change in zip(delivery_ids, alert.changes, strict=True)
     ]
-    head = {"source": "acklake", "level": alert.level, "title": alert.subject, "remark": alert.remark}
+    head = {"source": "acklake", "level": alert.level, "title": alert.subject, "remark": _clipped(alert.remark)}
     return head | {"sent_at": datetime.now(UTC), "changes": changes}
+
+
+def json_fits(body: dict[str, Any]) -> bool:
+    return len(to_json(body)) <= MOST_JSON_BYTES
+
+
+def _clipped(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_clipped, value))
+    return value[: LONGEST_JSON_TEXT - 1] + "…" if isinstance(value, str) and len(value) > LONGEST_JSON_TEXT else value
 
 
 def alert_slack(alert: Alert) -> dict[str, Any]:
     """Names go in `plain_text` blocks, where Slack reads no markup and mentions nobody."""
-    blocks = [{"type": "header", "text": _plain(f"{alert.label}: {alert.headline}", 150)}]
-    sections: list[dict[str, Any]] = [{"type": "section", "text": _plain(alert.remark)}] if alert.remark else []
+    blocks = [{"type": "header", "text": _plain(_slack_line(f"{alert.label}: {alert.headline}", 150))}]
+    blocks += [{"type": "section", "text": _plain(_slack_line(alert.remark, 2000))}] if alert.remark else []
+    unlisted = len(alert.changes)
     for change in alert.changes[:MOST_LISTED]:
-        problem = change.problem
-        state = change.kind if change.kind == "resolved" else f"{change.kind}, {problem['level']}"
-        lines = [f"{title(problem['rule'])} in {place(problem)} ({state})", problem["summary"], change.note]
-        text = {"type": "plain_text", "emoji": False, "text": "\n".join(one_line(line) for line in lines if line)}
-        sections.append({"type": "section", "text": text})
-        if link := alert.link(change):
-            sections.append(
-                {"type": "context", "elements": [{"type": "mrkdwn", "text": f"<{link}|Open the incident>"}]}
-            )
-        elif not problem["incident_id"].startswith(CHECK_PREFIX):
-            sections.append({"type": "context", "elements": [_plain(f"acklake explain {problem['incident_id']}")]})
-    if (unlisted := len(alert.changes) - MOST_LISTED) > 0:
-        sections.append({"type": "section", "text": _plain(f"And {unlisted:,} more. acklake status lists them.")})
+        longer = blocks + _slack_blocks(change, alert.link(change))
+        if len(to_json(longer)) > MOST_SLACK_BYTES:
+            break
+        blocks, unlisted = longer, unlisted - 1
+    if unlisted:
+        rest = f"And {unlisted:,} more. acklake status lists those that are open."
+        blocks.append({"type": "section", "text": _plain(rest)})
     notification = one_line(alert.subject).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return {"text": notification, "mrkdwn": False, "unfurl_links": False, "blocks": blocks + sections}
+    return {"text": notification, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
 
 
-def _plain(text: str, longest: int = 2000) -> dict[str, Any]:
-    return {"type": "plain_text", "emoji": False, "text": one_line(text, longest)}
+def _slack_blocks(change: Change, link: str | None) -> list[dict[str, Any]]:
+    problem = change.problem
+    state = change.kind if change.kind == "resolved" else f"{change.kind}, {problem['level']}"
+    lines = [f"{title(problem['rule'])} in {one_line(place(problem), 160)} ({state})", problem["summary"], change.note]
+    section = {"type": "section", "text": _plain("\n".join(_slack_line(line, 400) for line in lines if line))}
+    if problem["incident_id"].startswith(CHECK_PREFIX):
+        return [section]
+    command = _plain(f"acklake explain {problem['incident_id']}")
+    way_in = {"type": "mrkdwn", "text": f"<{link}|Open the incident>"} if link else command
+    return [section, {"type": "context", "elements": [way_in]}]
+
+
+def _slack_line(text: str, longest: int) -> str:
+    """It fits even if an emoji counts as two characters, as it does in UTF-16."""
+    line = one_line(text, longest)
+    return line if len(line.encode("utf-16-le")) <= 2 * longest else one_line(text, longest // 2)
+
+
+def _plain(text: str) -> dict[str, Any]:
+    return {"type": "plain_text", "emoji": False, "text": text}

@@ -3,17 +3,17 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
-from acklake.alerts.alert import Alert, alert_json, alert_letter, alert_of, alert_slack
+from acklake.alerts.alert import Alert, alert_of
 from acklake.alerts.changes import Change, untold_changes
 from acklake.alerts.deliveries import Deliveries
 from acklake.alerts.metrics import metrics_text
-from acklake.alerts.webhook import post
+from acklake.alerts.sending import MAIL, send
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
 from acklake.lake.lease import leased
@@ -21,14 +21,13 @@ from acklake.lake.reader import Reader
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_storage
-from acklake.report.mail import connected, send_mail
+from acklake.report.mail import connected
 from acklake.settings import Settings
 from acklake.status.problems import read_problems
 from acklake.status.verdict import read_verdict
 
 log = logging.getLogger(__name__)
 
-MAIL = "mail:"
 REPEAT_FAILURE_AFTER = timedelta(hours=4)
 
 
@@ -65,15 +64,16 @@ def send_alerts(settings: Settings) -> Outcome:
         deliveries = Deliveries(storage)
         for channels, changes in _untold(settings, Reader.of_lake(storage), deliveries):
             lease.confirm()
-            ids = [deliveries.delivery_id(channels[0], change) for change in changes]
-            errors = _deliver(settings, channels, alert_of(changes, settings.report.dashboard_url), ids)
-            for channel in channels:
-                deliveries.record(channel, changes, errors.get(channel))
-            outcome.undelivered += len(changes) * len(errors)
-            outcome.delivered += len(changes) * (len(channels) - len(errors))
-            outcome.errors.update(errors.values())
-            if reached := [channel for channel in channels if channel not in errors]:
-                log.info("Alert sent to %s", ", ".join(channel.removeprefix(MAIL) for channel in reached))
+            alert, reached = alert_of(changes, settings.report.dashboard_url), set()
+            for part, errors in send(settings, channels, alert, partial(deliveries.delivery_id, channels[0])):
+                for channel in channels:
+                    deliveries.record(channel, part, errors.get(channel))
+                outcome.undelivered += len(part) * len(errors)
+                outcome.delivered += len(part) * (len(channels) - len(errors))
+                outcome.errors.update(errors.values())
+                reached |= {channel.removeprefix(MAIL) for channel in channels if channel not in errors}
+            if reached:
+                log.info("Alert sent to %s", ", ".join(sorted(reached)))
     for error in sorted(outcome.errors):
         log.warning("An alert was not delivered, and the next run tries again. %s", error)
     return outcome
@@ -93,7 +93,7 @@ def pipeline_failed(settings: Settings, what: str) -> None:
     due = [channel for channel in _channels(settings) if channel not in lately]
     by_mail = [channel for channel in due if channel.startswith(MAIL)]
     for channels in filter(None, [by_mail, *([channel] for channel in due if channel not in by_mail)]):
-        errors = _deliver(settings, channels, alert, [])
+        ((_, errors),) = send(settings, channels, alert)
         told |= {channel: now.isoformat() for channel in channels if channel not in errors}
         for error in set(errors.values()):
             log.warning("The failure could not be reported. %s", error)
@@ -145,21 +145,6 @@ def _untold(settings: Settings, reader: Reader, deliveries: Deliveries) -> list[
             channels[content].append(channel)
             messages[content] = changes
     return [(channels[content], changes) for content, changes in messages.items()]
-
-
-def _deliver(settings: Settings, channels: Sequence[str], alert: Alert, ids: Sequence[str]) -> Mapping[str, str]:
-    """Send one message, to one webhook or to some recipients. Returns the error of each channel that it missed."""
-    try:
-        if channels[0] == "webhook":
-            post("webhook", settings.webhook, alert_json(alert, ids))
-        elif channels[0] == "slack":
-            post("slack", settings.slack, alert_slack(alert))
-        else:
-            refused = send_mail(settings.mail, [name.removeprefix(MAIL) for name in channels], alert_letter(alert))
-            return {MAIL + recipient: error for recipient, error in refused.items()}
-    except AcklakeError as error:
-        return dict.fromkeys(channels, str(error))
-    return {}
 
 
 def _replace_file(path: Path, text: str) -> None:
