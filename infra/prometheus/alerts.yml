@@ -19,12 +19,20 @@ groups:
           description: No run has ended well, or the file in metrics.file is not being scraped.
 
       - alert: AcklakeClusterUnknown
-        expr: acklake_cluster_verdict{level="unknown"} == 1
+        expr: max without (cause) (acklake_cluster_unknown) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The state of {{ $labels.cluster }} is not known"
           description: Its captures are stale, no server answers, or a check crashed. `acklake status` says which.
+
+      - alert: AcklakeLakeUnknown
+        expr: acklake_unknown == 1 unless ignoring (cluster, cause) acklake_cluster_unknown == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Something that concerns the whole lake is not known
+          description: No cluster has been judged, or a check crashed. `acklake status` says which.
 
       - alert: AcklakeAlertsUndelivered
         expr: acklake_undelivered_alerts > 0

@@ -15,7 +15,7 @@ steps AS (
         c.captured_at + INTERVAL 15 MINUTE AS stale_at,
         coalesce(
             lead(c.captured_at) OVER (PARTITION BY c.cluster ORDER BY c.captured_at, c.capture_id),
-            CASE WHEN c.live THEN current_timestamp END
+            CASE WHEN max(c.live) OVER (PARTITION BY c.cluster) THEN current_timestamp END
         ) AS next_at
     FROM captures AS c
     JOIN answers AS a ON a.capture_id = c.capture_id

@@ -29,6 +29,7 @@ class Story:
 
     def silence(self, **patterns):
         patterns = dict.fromkeys(("cluster", "account", "stream", "rule"), "*") | patterns
+        self.lake.write(self.folder)
         return incidents.silence(self.settings, **patterns, reason="known", expires_at=ago(hours=-1))["silence_id"]
 
 
@@ -197,6 +198,12 @@ def test_a_cluster_that_is_no_longer_captured_is_told_unless_silenced(story):
     assert [story.run(), story.run()] == [[("opened", "unobserved")], []]
     story.lake.capture()
     assert story.run() == [("resolved", "unobserved")]
+
+
+def test_an_import_does_not_keep_a_stopped_collection_from_being_told(story):
+    story.lake.capture(at=ago(hours=2))
+    story.lake.capture(at=ago(hours=1), live=False)
+    assert story.run() == [("opened", "unobserved")]
 
 
 def test_a_late_capture_that_changes_the_id_is_no_news(story, incident):

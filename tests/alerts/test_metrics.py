@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from acklake.pipeline import notify
 from acklake.settings import Settings
 from tests.support.command import run_command
-from tests.support.made_up import HOSTILE, MadeUpLake, ago
+from tests.support.made_up import HOSTILE, SERVERS, MadeUpLake, ago
 from tests.support.processes import ROOT
 
 NAME = f'{HOSTILE}"}} 1\nacklake_forged{{a="\\'
@@ -39,7 +40,28 @@ def test_a_run_writes_the_file_that_the_rules_watch(tmp_path):
 def test_an_empty_lake_has_had_no_good_run():
     notify.after_run(Settings())
     found = samples(run_command("metrics").out)
-    assert {key for key, value in found.items() if value} == {("acklake_verdict", "unknown")}
+    assert {key for key, value in found.items() if value} == {("acklake_verdict", "unknown"), ("acklake_unknown",)}
+
+
+@pytest.mark.parametrize(
+    ("capture", "failures", "causes"),
+    [
+        ({}, [], set()),
+        ({"at": ago(hours=1)}, [], {"stale"}),
+        ({"silent": SERVERS}, [{"verdict": "unknown", "clusters": ["prod"]}], {"unanswered"}),
+        ({}, [{"verdict": "unknown", "error": "No such column"}], {"unchecked"}),
+    ],
+)
+def test_an_open_critical_hides_no_unknown(capture, failures, causes):
+    lake = MadeUpLake()
+    lake.capture(**capture)
+    lake.incident("sequence_regression")
+
+    found = samples(notify.metrics(Settings(lake=lake.validate(*failures).write(Path("lake")))))
+
+    assert found["acklake_cluster_verdict", "prod", "critical"] == 1
+    assert {key[1] for key, value in found.items() if key[0] == "acklake_cluster_unknown" and value} == causes
+    assert found["acklake_unknown",] == bool(causes)
 
 
 def test_a_file_that_cannot_be_written_is_one_line(monkeypatch):

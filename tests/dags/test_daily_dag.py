@@ -20,4 +20,4 @@ def test_the_dag_mails_the_report(mailpit, tmp_path):
     for command in (["db", "migrate"], ["dags", "test", "acklake_report"]):
         subprocess.run([PROGRAM, *command], env=airflow.environment, check=True, timeout=900)
 
-    assert mailpit.subjects() == ["[acklake report] OK: nothing fails in 1 cluster"]
+    assert mailpit.subjects() == ["[acklake report] OK: 3 of 3 servers seen"]

@@ -37,7 +37,7 @@ def test_it_tells_new_from_open_from_resolved_and_compares_the_periods():
 
     lists = [[row["stream"] for row in rows] for rows in (digest.new, digest.still_open, digest.resolved)]
     assert lists == [["MAYBE", "NEW"], ["OLD"], ["MENDED"]]
-    assert digest.subject == "[acklake report] CRITICAL: 3 critical incidents (2 new)"
+    assert digest.subject == "[acklake report] CRITICAL: 3 critical, 3 of 3 servers seen (2 new)"
     assert [(row["now_text"], row["before_text"]) for row in digest.figures.against(digest.figures_before)] == [
         ("3", "2"),
         ("20", "70"),
@@ -73,7 +73,7 @@ def test_the_daily_mail_arrives_with_its_charts(mailpit, tmp_path, monkeypatch):
     assert {f"<{name}>" for name in re.findall(r'src="cid:(\w+)"', page)} == images.keys()
     assert all(png.startswith(b"\x89PNG") and len(png) > 3000 for png in images.values())
     assert mail["Subject"].startswith("[acklake report] CRITICAL")
-    assert mail.get_body(["plain"]).get_content().startswith("CRITICAL: 3 critical incidents")
+    assert mail.get_body(["plain"]).get_content().startswith("CRITICAL: 3 critical, ")
     assert not re.search("<style|<script|<link| class=", page)
     headings = re.findall(r"<h2[^>]*>(\w+)", page)
     assert headings == ["New", "Still", "Resolved", "Exposure", "Coverage", "Trend", "Suites"]
@@ -109,7 +109,7 @@ def test_5000_streams_and_300_incidents_are_not_clipped(padding):
 
     mail = compose(Settings().mail, ["sre@example.com"], letter)
     assert len(mail.get_body(["html"]).as_bytes()) < GMAIL_CLIPS_AT
-    assert "150 critical incidents, 150 warnings" in letter.subject
+    assert "150 critical, 150 warnings" in letter.subject
     assert all(words in letter.html for words in ("5,000 streams", "Open, by kind", " more."))
     whole = render_report(digest)
     assert all(row["incident_id"] in whole for row in digest.new + digest.still_open)

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from acklake.lake.reader import Reader
 from acklake.status.problems import incident_levels
-from acklake.status.verdict import LEVELS, Verdict
+from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, Verdict
 
 # `day` keeps the scan to the newest partitions.
 EXPOSURE = """
@@ -52,6 +52,15 @@ def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None,
         "1 for the cluster's verdict.",
         ["cluster", "level"],
         [(row.cluster, level, int(level == row.verdict)) for row in clusters for level in LEVELS],
+    )
+    # A verdict has one level, and critical outranks unknown. These two do not depend on what else is wrong.
+    is_unknown = verdict.level == "unknown" or verdict.doubts or any(row.unknown_for for row in clusters)
+    gauge("unknown", "1 while anything is not known, whatever the verdict.", (), [[int(bool(is_unknown))]])
+    gauge(
+        "cluster_unknown",
+        "1 for each cause that makes the cluster's state unknown, whatever its verdict.",
+        ["cluster", "cause"],
+        [(row.cluster, cause, int(cause in row.unknown_for)) for row in clusters for cause in UNKNOWN_CAUSES],
     )
     gauge(
         "last_capture_timestamp_seconds",

@@ -11,6 +11,7 @@ from acklake.status import queries
 from acklake.status.labels import duration, percent
 from acklake.status.scope import Scope
 from acklake.status.standing import headline, judged, narrowed, read_figures, remarks
+from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
 from acklake.text.words import moment, number
 
@@ -32,6 +33,8 @@ def show(page: Page) -> None:
         block("banner", verdict.level, f"{verdict.level.capitalize()}: {headline(verdict, of_clusters)}", _age(verdict))
         for remark in remarks(verdict)[:10]:
             block("note", remark, "unknown")
+        for gap in unverified_lines(verdict.unverified):
+            block("note", gap, "warning")
     if not verdict.clusters:
         block("note", "No cluster has been captured. The page Fault tests shows the runs.", "info")
         return

@@ -8,6 +8,7 @@ from acklake.settings import Settings
 from acklake.status import queries
 from acklake.status.scope import Query, Scope
 from acklake.status.standing import Figures, headline, judged, narrowed, read_figures, remarks, total
+from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict, read_verdict
 
 LEAST_HISTORY = timedelta(days=14)
@@ -19,6 +20,7 @@ class Digest:
     verdict: Verdict
     headline: str
     remarks: list[str]
+    unverified: list[str]
     new: list[Row]
     still_open: list[Row]
     resolved: list[Row]
@@ -59,6 +61,7 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
         verdict=verdict,
         headline=headline(verdict, still),
         remarks=remarks(verdict),
+        unverified=unverified_lines(verdict.unverified),
         new=[row for row in still if not row["opened_at"] or period.has(row["opened_at"])],
         still_open=[row for row in still if row["opened_at"] and not period.has(row["opened_at"])],
         resolved=[row for row in incidents if row["resolved_at"]],

@@ -10,6 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from acklake.lake.reader import Row
+from acklake.status.standing import headline, remarks
+from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
 from acklake.text.words import counted, moment, number, plain, subject
 
@@ -60,28 +62,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Iterable
 
 def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Row]) -> list[RenderableType]:
     """The verdict first, in the one line that a pager or Nagios keeps."""
-    levels = [row.get("level", row["severity"]) for row in problems if not row.get("silenced_until")]
-    counts = [(levels.count(name), name) for name in ("critical", "warning")]
-    servers = counted(sum(row.servers for row in verdict.clusters), "server")
-    seen = f"{sum(row.answered for row in verdict.clusters)} of {servers} seen"
-    facts = [f"{count} {name}" for count, name in counts if count] + ([seen] if verdict.clusters else [])
-    facts += (
-        ["no cluster is watched, so this is the result of tests"] if verdict.drills and not verdict.clusters else []
-    )
-    parts: list[RenderableType] = [Text.assemble(level(overall), ": " if facts else "", ", ".join(facts))]
-    parts += [line(doubt) for doubt in verdict.doubts]
-    parts += [line(f"{row.cluster} is not known: {row.doubt}.") for row in verdict.clusters if row.doubt]
-    listed = {row.get("incident_id") for row in problems}
-    others = {
-        (row["suite"], row["expectation"])
-        for row in verdict.failures
-        if row["incident_id"] not in listed - {None} and row["verdict"] != "unknown" and row["scope"] != "fault_runs"
-    }
+    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", headline(verdict, problems))]
+    parts += map(line, remarks(verdict))
     if verdict.fault_runs:
         parts.append(Text.assemble("The fault tests that were added last: ", level(verdict.fault_runs)))
     if verdict.drills:
         parts.append(Text.assemble("The drills that were added last: ", level(verdict.drills)))
-    return parts + [line(f"Suite {suite} fails: {expectation}.") for suite, expectation in sorted(others)]
+    return parts + [line(text, "yellow") for text in unverified_lines(verdict.unverified)]
 
 
 def problem_lines(problems: Sequence[Row], *, with_ids: bool) -> list[RenderableType]:

@@ -1,7 +1,6 @@
 """What could be worth an alert: incidents, failed checks that name none, and clusters that are no longer seen."""
 
 import hashlib
-import re
 from datetime import UTC, datetime, timedelta
 
 from acklake.lake.reader import Reader, Row
@@ -15,7 +14,10 @@ LEFT JOIN captures AS opening ON opening.capture_id = i.opened_by
 LEFT JOIN captures AS showing ON showing.capture_id = i.shown_by
 WHERE NOT i.is_drill
 """
-SILENCES = "SELECT pattern, expires_at FROM silences WHERE expires_at > now()"
+SILENCED = """
+SELECT subject, max(expires_at) FROM (SELECT unnest($subjects::VARCHAR[]) AS subject), silences
+WHERE expires_at > now() AND regexp_matches(subject, pattern) GROUP BY subject
+"""
 CHECK_PREFIX = "check-"
 NO_INCIDENT: Row = {
     **dict.fromkeys(("account", "stream", "consumer", "messages", "from_seq", "to_seq", "certainty")),
@@ -55,8 +57,11 @@ def _is_news(live: bool, seen_at: datetime | None, settings: Settings) -> bool:
 
 
 def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> list[Row]:
-    latest = {row["cluster"]: row for row in reader.rows("SELECT * FROM latest_captures")}
-    current = {name for name, row in latest.items() if _is_news(row["live"], row["captured_at"], settings)}
+    current = {
+        row.cluster
+        for row in verdict.clusters
+        if row.captured_at and _is_news(row.collected_at == row.captured_at, row.captured_at, settings)
+    }
     problems = [
         _problem(
             name=f"{row['suite']}\n{row['expectation']}",
@@ -75,13 +80,12 @@ def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> l
     problems += [
         _problem("stale", "unobserved", row.cluster, "unknown", f"Its state is not known: {row.doubt}.", is_news=True)
         for row in verdict.clusters
-        if row.doubt and row.answered and latest[row.cluster]["live"]
+        if row.doubt and row.answered and row.collected_at
     ]
-    silences = reader.rows(SILENCES)
-    for problem in problems:
-        subject = f"{problem['cluster'] or ''}\n\n\n{problem['rule']}"
-        ends = [row["expires_at"] for row in silences if re.search(row["pattern"], subject)]
-        problem["silenced_until"] = max(ends, default=None)
+    subjects = [f"{problem['cluster'] or ''}\n\n\n{problem['rule']}" for problem in problems]
+    ends: dict[str, datetime] = dict(reader.result(SILENCED, {"subjects": subjects})[1])
+    for problem, subject in zip(problems, subjects, strict=True):
+        problem["silenced_until"] = ends.get(subject)
     return problems
 
 

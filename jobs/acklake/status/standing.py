@@ -1,6 +1,6 @@
-"""Where things stand, as the report and the dashboard both open: the verdict in a line, and a period's figures."""
+"""Where things stand, for terminal, report and dashboard alike: the verdict in a line, and a period's figures."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from acklake.lake.reader import Row
@@ -95,7 +95,8 @@ def narrowed(verdict: Verdict, clusters: tuple[str, ...] | None) -> Verdict:
     if clusters is None:
         return verdict
     failures = [row for row in verdict.failures if row["scope"] != "fault_runs" and row["cluster"] in (*clusters, None)]
-    return replace(verdict, fault_runs=None, drills=None, failures=tuple(failures))
+    unverified = [gap for gap in verdict.unverified if gap.cluster in clusters]
+    return replace(verdict, fault_runs=None, drills=None, failures=tuple(failures), unverified=tuple(unverified))
 
 
 def judged(incidents: list[Row], verdict: Verdict) -> list[Row]:
@@ -119,29 +120,39 @@ def judged(incidents: list[Row], verdict: Verdict) -> list[Row]:
     return sorted(rows, key=lambda row: (order.index(row["level"]), row["is_standing"]))
 
 
-def headline(verdict: Verdict, incidents: list[Row]) -> str:
-    """What follows the verdict's own word."""
+def headline(verdict: Verdict, problems: Sequence[Row]) -> str:
+    """What follows the verdict's own word. `problems` are incidents or findings."""
+    levels = [row.get("level", row["severity"]) for row in problems]
+    facts = [f"{levels.count('critical'):,} critical"] if "critical" in levels else []
+    facts += [counted(levels.count("warning"), "warning")] if "warning" in levels else []
     if not verdict.clusters:
-        tests = [name for name, level in (("fault tests", verdict.fault_runs), ("drills", verdict.drills)) if level]
-        return f"in {' and '.join(tests)}; no cluster is watched" if tests else "nothing has been judged yet"
-    levels = [row["level"] for row in incidents]
-    counts = [(levels.count("critical"), "critical incident"), (levels.count("warning"), "warning")]
-    facts = [counted(count, noun) for count, noun in counts if count]
-    if unseen := sum(bool(row.doubt) for row in verdict.clusters):
-        facts.append(f"{counted(unseen, 'cluster')} not seen")
-    if not facts and verdict.level != "ok":
-        facts.append("a check could not be made" if verdict.level == "unknown" else "a suite fails")
-    if silenced := sum(row["label"] == "silenced" for row in incidents):
+        if verdict.drills or (verdict.fault_runs and not facts):
+            facts.append("no cluster is watched, so this is the result of tests")
+        return ", ".join(facts) or "nothing has been judged yet"
+    # The servers that answered long ago are not seen now.
+    fresh = [row for row in verdict.clusters if "stale" not in row.unknown_for]
+    if stale := len(verdict.clusters) - len(fresh):
+        facts.append(f"{counted(stale, 'cluster')} not seen")
+    if verdict.doubts or any("unchecked" in row.unknown_for for row in verdict.clusters):
+        facts.append("a check could not be made")
+    if not facts and verdict.level in ("warning", "critical"):
+        facts.append("a suite fails")
+    if silenced := sum(bool(row.get("silenced_until") and not row["resolved_at"]) for row in problems):
         facts.append(f"{silenced:,} silenced")
-    return ", ".join(facts) or f"nothing fails in {counted(len(verdict.clusters), 'cluster')}"
+    if fresh:
+        answered, servers = sum(row.answered for row in fresh), sum(row.servers for row in fresh)
+        facts.append(f"{answered:,} of {counted(servers, 'server')} seen")
+    return ", ".join(facts)
 
 
 def remarks(verdict: Verdict) -> list[str]:
     """What weighs on the verdict and is no incident."""
-    unseen = [f"{row.cluster} is not known: {row.doubt}." for row in verdict.clusters if row.doubt]
+    unseen = {row.cluster: f"{row.cluster} is not known: {row.doubt}." for row in verdict.clusters if row.doubt}
     failing = {
         f'The suite {row["suite"]} fails: "{row["expectation"]}".'
         for row in verdict.failures
-        if row["scope"] != "fault_runs" and not row["incident_id"] and row["verdict"] != "unknown"
+        if row["scope"] != "fault_runs" and not row["incident_id"]
+        # The doubts and the unseen clusters have said it already.
+        if not (row["verdict"] == "unknown" and (row["error"] or row["scope"] == "lake" or row["cluster"] in unseen))
     }
-    return [*verdict.doubts, *unseen, *sorted(failing)]
+    return [*verdict.doubts, *unseen.values(), *sorted(failing)]

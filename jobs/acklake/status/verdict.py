@@ -3,16 +3,29 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 
 from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
+from acklake.status.unverified import Unverified, read_unverified
+from acklake.text.words import moment
 
 # Not knowing is worse than a warning, but must not hide what is known to be critical.
 LEVELS = ("ok", "warning", "unknown", "critical")
+UNKNOWN_CAUSES = ("stale", "unanswered", "unchecked")
 EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 DRILL_VERDICTS = (
     "SELECT verdict FROM validations WHERE scope = 'drills' QUALIFY validated_at = max(validated_at) OVER ()"
 )
+# The clusters that were ever collected live: when that last was, and the first import that is newer.
+COLLECTED = """
+SELECT cluster, collected_at, min(captured_at) FILTER (captured_at > collected_at) AS imported_from
+FROM (
+    SELECT *, max(captured_at) FILTER (live) OVER (PARTITION BY cluster) AS collected_at
+    FROM captures WHERE kind = 'snapshot'
+)
+WHERE collected_at IS NOT NULL GROUP BY cluster, collected_at
+"""
 
 
 def worst(levels: Iterable[str]) -> str:
@@ -27,6 +40,8 @@ class ClusterVerdict:
     answered: int
     servers: int
     doubt: str | None  # why its state is not known
+    collected_at: datetime | None  # its newest live capture
+    unknown_for: tuple[str, ...]  # those of UNKNOWN_CAUSES that hold, even where the verdict is critical
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Verdict:
     failures: tuple[Row, ...]  # rows of `standing_failures`
     doubts: tuple[str, ...]  # reasons for `unknown` that concern no one cluster
     drills: str | None = None  # of those that were ingested last
+    unverified: tuple[Unverified, ...] = ()
 
     @property
     def level(self) -> str:
@@ -60,16 +76,25 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
     failures = reader.rows("SELECT * FROM standing_failures ORDER BY suite, expectation, cluster, incident_id")
     scopes = {row["scope"] for row in reader.rows("SELECT DISTINCT scope FROM latest_validations")}
     latest = {row["cluster"]: row for row in reader.rows("SELECT * FROM latest_captures")}
+    collected = {row["cluster"]: row for row in reader.rows(COLLECTED)}
     clusters = []
     for name in sorted(_with_those_of_ledgers(reader, latest.keys() | settings.clusters.keys())):
         capture = latest.get(name, {"captured_at": None, "answered": 0, "servers": 0})
-        doubt = _doubt(name, latest.get(name), settings, check_age=check_age)
-        failed = [row for row in failures if row["scope"] != "fault_runs" and row["cluster"] in (name, None)]
-        level = worst([*(row["verdict"] for row in failed), "unknown" if doubt else "ok"])
-        if not doubt and not capture["answered"]:
-            doubt = "none of its servers answered"
+        doubt = _doubt(name, latest.get(name), collected.get(name), settings, check_age=check_age)
+        failed = [row["verdict"] for row in failures if row["scope"] != "fault_runs" and row["cluster"] in (name, None)]
+        is_unanswered = name in latest and not capture["answered"]
+        causes = (doubt, is_unanswered, "unknown" in failed and not is_unanswered)
         clusters.append(
-            ClusterVerdict(name, level, capture["captured_at"], capture["answered"], capture["servers"], doubt)
+            ClusterVerdict(
+                cluster=name,
+                verdict=worst([*failed, "unknown" if doubt else "ok"]),
+                captured_at=capture["captured_at"],
+                answered=capture["answered"],
+                servers=capture["servers"],
+                doubt=doubt or ("none of its servers answered" if is_unanswered else None),
+                collected_at=collected[name]["collected_at"] if name in collected else None,
+                unknown_for=tuple(compress(UNKNOWN_CAUSES, causes)),
+            )
         )
 
     doubts = {
@@ -90,6 +115,7 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
         failures=tuple(failures),
         doubts=tuple(sorted(doubts)),
         drills=worst(of_drills) if of_drills else None,
+        unverified=tuple(read_unverified(reader)),
     )
 
 
@@ -100,20 +126,23 @@ def _with_those_of_ledgers(reader: Reader, names: set[str]) -> set[str]:
     return {"The ledger's cluster"} if rows and not named else named
 
 
-def _doubt(name: str, capture: Row | None, settings: Settings, *, check_age: bool) -> str | None:
-    """A configured cluster must be fresh. So must any that was collected live, while none is configured."""
+def _doubt(name: str, capture: Row | None, collected: Row | None, settings: Settings, *, check_age: bool) -> str | None:
+    """A configured cluster must be fresh. So must any that was ever collected live, while none is configured."""
     if capture is None and name not in settings.clusters:
         return "a ledger speaks of it, and no snapshot does"
     if capture is None:
         return "it is configured, and no capture of it has been judged"
-    is_watched = name in settings.clusters or (capture["live"] and not settings.clusters)
+    is_watched = name in settings.clusters or (collected and not settings.clusters)
     if not (check_age and is_watched):
         return None
     if capture["captured_at"] is None:
         return "it is configured, and its only evidence is undated"
-    age = datetime.now(UTC) - capture["captured_at"]
-    if abs(age) > timedelta(seconds=settings.stale_after_s):
-        when = f"{capture['captured_at']:%Y-%m-%d %H:%M:%S} UTC"
+    now, fresh_for = datetime.now(UTC), timedelta(seconds=settings.stale_after_s)
+    if abs(age := now - capture["captured_at"]) > fresh_for:
         cause = "collection or processing has stopped" if age > timedelta() else "a clock is wrong"
-        return f"its last judged capture is from {when}, so {cause}"
+        return f"its last judged capture is from {moment(capture['captured_at'])}, so {cause}"
+    # Imports take the place of `collect` only once they have kept coming.
+    has_stopped = collected and now - collected["collected_at"] > fresh_for
+    if collected and has_stopped and capture["captured_at"] - collected["imported_from"] <= fresh_for:
+        return f"its last live capture is from {moment(collected['collected_at'])}, so collection has stopped"
     return None
