@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from acklake.dashboard import server
+from acklake.dashboard.page import Page
 from acklake.dashboard.sql import SAVED, as_csv
 from acklake.errors import AcklakeError
 from acklake.status import queries
 from acklake.status.scope import Scope
+from tests.support.command import run_command
 from tests.support.made_up import HOSTILE, MadeUpLake, ago, hostile
+from tests.support.processes import free_port
 
 
 @pytest.mark.parametrize(
@@ -34,6 +38,27 @@ def test_it_reaches_nothing_but_the_tables(query):
     with pytest.raises(AcklakeError, match=r"read-only|disabled"):
         MadeUpLake().reader().bounded_result(query, 10, 60)
     assert not list(Path().glob("written*"))
+
+
+@pytest.mark.parametrize("function", ["read_text", "read_blob", "read_csv", "read_json", "sniff_csv", "glob"])
+@pytest.mark.parametrize("path", [".tmp/*", ".tmp/private.json", ":memory:", ":memory:.wal"])
+def test_the_places_that_duckdb_keeps_for_itself_are_closed_too(function, path):
+    Path(".tmp").mkdir()
+    for name in (".tmp/private.json", ":memory:", ":memory:.wal"):
+        Path(name).write_text('{"a": 1}')
+    assert "disabled" in run_command("sql", f"FROM {function}('{path}')", code=3).err
+
+
+def test_the_dashboard_runs_its_queries_within_a_memory_limit(monkeypatch):
+    monkeypatch.setattr(server.bootstrap, "run", lambda *_: None)
+    monkeypatch.setattr(server.bootstrap, "load_config_options", lambda _: None)
+    run_command("dashboard", "--port", free_port())
+    assert Page(*server.served()).reader.result("SELECT current_setting('memory_limit')")[1] == [("1.8 GiB",)]
+
+    run_command("dashboard", "--port", free_port(), "--memory-mb", 64)
+    with pytest.raises(AcklakeError, match="--memory-mb"):
+        Page(*server.served()).reader.bounded_result("SELECT count(DISTINCT range) FROM range(100000000)", 10, 60)
+    assert not Path(".tmp").exists()
 
 
 def test_a_query_is_cut_off_in_rows_and_in_time():

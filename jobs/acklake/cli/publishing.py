@@ -25,15 +25,16 @@ def report(
     from acklake.pipeline import publish, results
 
     settings = options.settings(config, lake=lake, suites=suites, report=None if days is None else {"days": days})
-    level = results.overview(settings).verdict.level
+    verdict = results.overview(settings).verdict
     page = publish.write_report(settings, out or Path("report.html")) if out or not send else None
     site = publish.write_data_docs(settings, data_docs) if data_docs else None
     recipients = publish.send_report(settings) if send else []
     if output is Format.JSON:
-        options.print_json({"verdict": level, "report": page, "data_docs": site, "sent_to": recipients})
+        written = {"report": page, "data_docs": site, "sent_to": recipients}
+        options.print_json({"verdict": verdict.level, **written, "unverified": verdict.unverified})
         return
     done = [f"is {page}" if page else "", f"went to {', '.join(recipients)}" if recipients else ""]
-    print(f"{level.upper()}: the report {' and '.join(filter(None, done))}")
+    print(f"{verdict.level.upper()}: the report {' and '.join(filter(None, done))}")
     if site:
         print(f"The Data Docs start at {site}")
 
@@ -41,6 +42,7 @@ def report(
 def dashboard(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8501,
     host: Annotated[str, typer.Option(help="The address to listen on. The dashboard has no login.")] = "127.0.0.1",
+    memory_mb: Annotated[int, typer.Option(min=64, help="The most that the queries of one page view may use.")] = 2000,
     lake: Lake = None,
     config: Config = None,
 ) -> None:
@@ -49,7 +51,7 @@ def dashboard(
         raise AcklakeError("The dashboard needs Streamlit. Install acklake[dashboard]; in a checkout, run `make dev`.")
     from acklake.dashboard.server import serve
 
-    serve(options.settings(config, lake=lake), host, port)
+    serve(options.settings(config, lake=lake), host, port, memory_mb)
 
 
 def metrics(lake: Lake = None, config: Config = None) -> None:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from acklake.dashboard import exposure, fault_tests, incident, overview, quality, sql, stream
 from acklake.dashboard.page import Page, block
-from acklake.dashboard.server import served_settings
+from acklake.dashboard.server import served
 from acklake.errors import AcklakeError
 
 PAGES = (
@@ -28,7 +28,7 @@ def _packaged(name: str) -> str:
 def _on_the_lake(show: Callable[[Page], None]) -> Callable[[], None]:
     def run() -> None:
         try:
-            page = Page(served_settings())
+            page = Page(*served())
             if page.is_empty:
                 block("empty_lake", page.storage.location)
             else:

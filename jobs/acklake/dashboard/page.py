@@ -32,12 +32,12 @@ ACCOUNTS = """
 class Page:
     """One view of one page. All its panels see the lake as of the same run."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, memory_mb: int | None = None) -> None:
         self.settings = settings
         self.storage = open_storage(settings)
         head = read_head(self.storage)
         self.is_empty = not head.versions
-        self.reader = Reader.of_lake(self.storage, head)
+        self.reader = Reader.of_lake(self.storage, head, memory_mb)
         self._answers: dict[str, list[Row]] = {}
 
     @cached_property

@@ -30,15 +30,15 @@ OPTIONS = {
     "theme_textColor": "#18212f",
     "theme_borderColor": "#dfe4eb",
 }
-_served: list[Settings] = []
+_served: list[tuple[Settings, int]] = []
 
 
-def served_settings() -> Settings:
-    """Streamlit runs the pages in this process, so the settings and their secrets never leave memory."""
+def served() -> tuple[Settings, int]:
+    """The settings and the memory limit. Streamlit runs the pages in this process, so no secret leaves it."""
     return _served[-1]
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
+def serve(settings: Settings, host: str, port: int, memory_mb: int) -> None:
     storage = open_storage(settings)
     read_head(storage)  # a lake that cannot be reached is better said here than on every page
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -49,7 +49,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         raise AcklakeError(f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host.") from None
     if host not in ("127.0.0.1", "localhost", "::1"):
         log.warning("The dashboard has no login. Whoever reaches %s can read the whole lake.", host)
-    _served.append(settings)
+    _served.append((settings, memory_mb))
     options = OPTIONS | {"server_address": host, "server_port": port}
     bootstrap.load_config_options(options)
     address = f"[{host}]" if ":" in host else host

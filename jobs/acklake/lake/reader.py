@@ -1,6 +1,7 @@
 """SQL over the tables and views, through deltalake and DuckDB. No JVM."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,31 +17,42 @@ from acklake.lake.storage.base import Storage
 from acklake.lake.views import STORED, all_views, names_in
 
 Row = dict[str, Any]
-SANDBOX: dict[str, Any] = {
-    "enable_external_access": False,
+NO_EXTRAS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+# In this order: turning external access off leaves open whatever folder DuckDB would spill to.
+SANDBOX = """
+SET temp_directory = ''; SET enable_external_access = false; SET disabled_filesystems = 'LocalFileSystem';
+SET TimeZone = 'UTC'; SET lock_configuration = true
+"""
+# Each thread takes its share of a memory limit, so a large machine would fail where a small one does not.
+MOST_THREADS_WITHIN_LIMIT = 4
 
 
 class Reader:
     """Sees the lake as of one whole run, and opens only the tables that a query needs."""
 
-    def __init__(self, load: Callable[[str], Any], state: Callable[[str], list[Row]] = lambda _: []) -> None:
+    def __init__(
+        self, load: Callable[[str], Any], state: Callable[[str], list[Row]] = lambda _: [], memory_mb: int | None = None
+    ) -> None:
         """`load` gives a table as Arrow, or None if it has no rows yet. `state` gives the objects of a kind."""
         self._load = load
         self._state = state
         self._known: set[str] = set()
-        self._db = duckdb.connect(config=SANDBOX)
-        self._db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
+        threads = min(os.cpu_count() or 1, MOST_THREADS_WITHIN_LIMIT)
+        limits: dict[str, Any] = {"memory_limit": f"{memory_mb}MB", "threads": threads} if memory_mb else {}
+        self._db = duckdb.connect(config=NO_EXTRAS | limits)
+        self._db.execute(SANDBOX)
 
     @classmethod
-    def of_lake(cls, storage: Storage, head: Head | None = None) -> "Reader":
+    def of_lake(cls, storage: Storage, head: Head | None = None, memory_mb: int | None = None) -> "Reader":
         versions = (head or read_head(storage)).versions
         return cls(
             lambda table: _dataset(storage, table, versions[table]) if table in versions else None,
             lambda kind: all_state(storage, kind),
+            memory_mb,
         )
 
     def rows(self, query: str, parameters: Mapping[str, Any] | None = None) -> list[Row]:
@@ -62,6 +74,11 @@ class Reader:
             return names, cursor.fetchall() if most is None else cursor.fetchmany(most)
         except duckdb.InterruptException:
             raise AcklakeError("The query took too long. Narrow it, or run it with `acklake sql`.") from None
+        except duckdb.OutOfMemoryException:
+            fix = "Narrow it, or give it more: the dashboard's limit is --memory-mb"
+            raise AcklakeError(f"The query needs more memory than it may have. {fix}.") from None
+        except duckdb.PermissionException:
+            raise AcklakeError("Files and addresses are disabled in queries. Read the lake's tables.") from None
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\n\n")[0].split())
             raise AcklakeError(f"{cause} (`acklake sql 'show tables'` lists what there is.)") from None
