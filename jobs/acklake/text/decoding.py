@@ -1,34 +1,55 @@
 """Text as people save it."""
 
-import codecs
 import gzip
-import json
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from acklake.errors import FormatError
 
+# With every encoding to choose from, a few accents in Windows-1252 pass for Korean.
+ENCODINGS = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1")
+MOST_EXTRA_BYTES = 4096
 
-def encoding_of(head: bytes) -> str:
-    """The Unicode encoding that a file's first bytes announce, by a BOM or by the zero bytes of UTF-16."""
-    return json.detect_encoding(head[:4])
+
+def decode_text(data: bytes, encodings: Sequence[str] = ENCODINGS) -> str:
+    """The text, without its BOM. Line ends become `\\n`."""
+    return with_unix_line_ends(str(_best_match(data, encodings)))
 
 
-def decode_text(data: bytes) -> str:
-    """Decode UTF-8 or UTF-16, with or without a BOM, or else Windows-1252. Line ends become `\\n`."""
-    encoding = encoding_of(data)
-    try:
-        # Not final: a file cut inside a character is reported by its parser as cut off.
-        text = codecs.getincrementaldecoder(encoding)().decode(data, final=False)
-    except UnicodeError:
-        if encoding != "utf-8" or b"\0" in data:
-            raise FormatError("it is not text") from None
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def encoding_of(start: bytes) -> str:
+    """For a file that is too large to decode at once, by what `read_start` gives of it."""
+    return _best_match(start, ENCODINGS).encoding
+
+
+def with_unix_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_start(path: Path, size: int) -> tuple[bytes, bool]:
-    """Up to `size` bytes of a file, inflated if it is gzip, and whether it was undamaged as far as that."""
+    """The first `size` bytes of a file, inflated if it is gzip, and whether it was undamaged as far as that.
+
+    Half a character would pass for another encoding, so a few more bytes may follow to complete it.
+    """
+    data, is_intact = _read(path, size + MOST_EXTRA_BYTES)
+    if not is_intact:
+        ends = range(len(data) // 2 * 2, max(len(data) - MOST_EXTRA_BYTES, 0), -2)
+    else:
+        ends = range(size + size % 2, len(data), 2)
+    return data[: next((end for end in ends if data[end - 2 : end].isascii()), None)], is_intact
+
+
+def _best_match(data: bytes, encodings: Sequence[str]) -> CharsetMatch:
+    # Not preemptive: a "charset=" in these files speaks of a stream's messages, and not of the file.
+    match = from_bytes(data, cp_isolation=list(encodings), preemptive_behaviour=False).best()
+    if match is None:
+        raise FormatError("it is not text")
+    return match
+
+
+def _read(path: Path, size: int) -> tuple[bytes, bool]:
     chunks: list[bytes] = []
     with path.open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):

@@ -32,7 +32,8 @@ class Broken:
 
 def parse_document(data: bytes) -> Document:
     """The one JSON object that a reply consists of."""
-    text = decode_text(data).strip()
+    # Servers write UTF-8, and a wrong guess would rename a stream. UTF-16 is taken only with its BOM.
+    text = decode_text(data, ["utf_8", "utf_16"]).strip()
     if not text.startswith("{"):
         raise FormatError("it is not JSON" if text else "it is empty")
     try:

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acklake.capture.stores.blocks import s2
-from acklake.capture.stores.blocks.crc32c import crc32c
 from acklake.capture.stores.blocks.highwayhash import highway_hash, highway_hashes
 from acklake.capture.stores.meta import consumer_positions
 from acklake.errors import FormatError
@@ -45,16 +44,11 @@ def test_a_hash_does_not_depend_on_its_neighbours():
     assert len(highway_hashes(KEY, [])) == 0
 
 
-@pytest.mark.parametrize("size", [0, 1, 3, 4, 255, 256, 257, 258, 1000])
-def test_crc32c(size):
-    content = random.Random(size).randbytes(size)
-    crc = 0xFFFFFFFF
-    for byte in content:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    assert crc32c(content) == crc ^ 0xFFFFFFFF
-    assert crc32c(b"123456789") == 0xE3069283
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+def test_a_chunks_checksum_is_the_masked_crc32c(kind):
+    masked = int.from_bytes(s2.masked_crc(kind(b"123456789")), "little")
+    rotated = (masked - 0xA282EAD8) % 2**32
+    assert (rotated >> 17 | rotated << 15) % 2**32 == 0xE3069283  # the published check value
 
 
 @settings(max_examples=50)

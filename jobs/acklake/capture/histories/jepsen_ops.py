@@ -16,9 +16,10 @@ from acklake.errors import FormatError
 from acklake.lake.raw import Reject
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES, NemesisOp
 from acklake.text import archives, edn
-from acklake.text.decoding import encoding_of
+from acklake.text.decoding import decode_text, encoding_of, read_start, with_unix_line_ends
 
 BLOCK_BYTES = 16 << 20
+SNIFF_BYTES = 1 << 16
 MAX_REJECTS = 10_000
 OP_TYPES = ("invoke", "ok", "fail", "info")
 READS = ("fetch", "next-message")
@@ -29,9 +30,7 @@ _LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/@]++(?=@)")
 def is_history(path: Path) -> bool:
     """Whether the file starts with ops. One bad line at its top does not hide the rest."""
     try:
-        with _open(path) as file:
-            head = file.read(1 << 16)
-        text = head.decode(encoding_of(head), errors="ignore").replace("\r", "\n")
+        text = decode_text(read_start(path, SNIFF_BYTES)[0])
         if "\0" in text[:512]:  # a tar of histories
             return False
         for _, piece in zip(range(20), edn_history.scan(iter([text])), strict=False):
@@ -40,7 +39,7 @@ def is_history(path: Path) -> bool:
             op = _fields(piece) if isinstance(piece, edn_history.Form) else {}
             if _name(op.get("type")) in OP_TYPES and op.keys() & {"f", "process"}:
                 return True
-    except (FormatError, EOFError, zlib.error, gzip.BadGzipFile):
+    except FormatError:
         pass
     return False
 
@@ -100,18 +99,16 @@ class History:
 
     def _blocks(self, source: Path) -> Iterator[str]:
         allowed = archives.expansion_limit(source)
+        # Bytes that are no text stay distinct from each other, so two messages never become one.
+        decoder = codecs.getincrementaldecoder(encoding_of(read_start(source, SNIFF_BYTES)[0]))("backslashreplace")
         try:
             with _open(source) as file:
-                # Bytes that are no text stay distinct from each other, so two messages never become one.
-                encoding = encoding_of(file.peek(4))
-                decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if "8" in encoding else "replace")
                 while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
                     allowed -= len(block)
                     if allowed < 0:
                         raise FormatError(f"it expands more than {archives.MAX_EXPANSION}-fold; gunzip it first")
                     self.sha256.update(block)
-                    text = decoder.decode(block)
-                    yield text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+                    yield with_unix_line_ends(decoder.decode(block))
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise FormatError("the gzip file is damaged or cut off; fetch or pack it again") from None
 

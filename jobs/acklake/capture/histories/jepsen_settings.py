@@ -15,7 +15,7 @@ from acklake.errors import FormatError
 from acklake.model.drill import DrillDetails
 from acklake.model.fault_run import NemesisOp
 from acklake.text import edn
-from acklake.text.decoding import decode_text
+from acklake.text.decoding import decode_text, read_start
 from acklake.text.quantities import parse_duration
 
 log = logging.getLogger(__name__)
@@ -149,10 +149,8 @@ def in_natural_order(names: set[str]) -> tuple[str, ...]:
 
 
 def _head(path: Path, size: int = LOG_HEAD_BYTES) -> str:
-    with path.open("rb") as file:
-        head = file.read(size)
     try:
-        return decode_text(head)
+        return decode_text(read_start(path, size)[0])
     except FormatError:
         return ""
 

@@ -1,6 +1,7 @@
 """Inflates S2, the extension of Snappy in which JetStream compresses blocks."""
 
-from acklake.capture.stores.blocks.crc32c import crc32c
+import google_crc32c
+
 from acklake.capture.stores.blocks.varints import Cursor
 from acklake.errors import FormatError
 
@@ -40,7 +41,7 @@ def inflate(stream: bytes, limit: int) -> bytearray:
 
 
 def masked_crc(chunk: bytes | bytearray) -> bytes:
-    crc = crc32c(chunk)
+    crc = int(google_crc32c.value(bytes(chunk)))
     return ((crc >> 15 | crc << 17) + 0xA282EAD8 & 0xFFFFFFFF).to_bytes(4, "little")
 
 
