@@ -35,7 +35,7 @@ def two_days():
 def test_it_tells_new_from_open_from_resolved_and_compares_the_periods():
     digest = read_digest(two_days().reader(), Settings())
 
-    lists = [[row["stream"] for row in rows] for rows in (digest.new, digest.still_open, digest.resolved)]
+    lists = [[row.stream for row in rows] for rows in (digest.new, digest.still_open, digest.resolved)]
     assert lists == [["MAYBE", "NEW"], ["OLD"], ["MENDED"]]
     assert digest.subject == "[acklake report] CRITICAL: 3 critical, 3 of 3 servers seen (2 new)"
     assert [(row["now_text"], row["before_text"]) for row in digest.figures.against(digest.figures_before)] == [
@@ -112,7 +112,7 @@ def test_5000_streams_and_300_incidents_are_not_clipped(padding):
     assert "150 critical, 150 warnings" in letter.subject
     assert all(words in letter.html for words in ("5,000 streams", "Open, by kind", " more."))
     whole = render_report(digest)
-    assert all(row["incident_id"] in whole for row in digest.new + digest.still_open)
+    assert all(row.incident_id in whole for row in digest.new + digest.still_open)
 
 
 def test_the_file_loads_nothing_and_names_stay_text():

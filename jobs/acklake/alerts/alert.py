@@ -12,7 +12,6 @@ from acklake.alerts.changes import KINDS, Change
 from acklake.report.mail import Letter
 from acklake.report.templating import render
 from acklake.status.labels import one_line, page_link, place, title
-from acklake.status.problems import CHECK_PREFIX
 from acklake.status.verdict import worst
 
 MOST_LISTED = 20
@@ -45,18 +44,18 @@ class Alert:
         return f"[acklake] {self.label}: {self.headline}"
 
     def link(self, change: Change) -> str | None:
-        incident = change.problem["incident_id"]
-        return None if incident.startswith(CHECK_PREFIX) else page_link(self.dashboard_url, "incident", id=incident)
+        problem = change.problem
+        return page_link(self.dashboard_url, "incident", id=problem.incident_id) if problem.is_incident else None
 
 
 def alert_of(changes: Sequence[Change], dashboard_url: str | None) -> Alert:
     """The most urgent change comes first, and gives the headline."""
     first, others = changes[0], Counter(change.kind for change in changes[1:])
-    headline = f"{title(first.problem['rule'])} in {one_line(place(first.problem), 100)}"
+    headline = f"{title(first.problem.rule)} in {one_line(place(first.problem.about), 100)}"
     headline += ", now worse" if first.kind == "worsened" else ""
     if others:
         headline += f" (also {', '.join(f'{others[kind]:,} {kind}' for kind in KINDS if others[kind])})"
-    level = worst(change.problem["level"] for change in changes if change.kind != "resolved")
+    level = worst(change.problem.level for change in changes if change.kind != "resolved")
     return Alert(level, headline, changes, dashboard_url=dashboard_url)
 
 
@@ -68,7 +67,7 @@ def alert_letter(alert: Alert) -> Letter:
 def alert_json(alert: Alert, delivery_ids: Sequence[str]) -> dict[str, Any]:
     changes = [
         {"delivery_id": delivery_id, "change": change.kind, "note": _clipped(change.note), "url": alert.link(change)}
-        | {name: _clipped(change.problem[name]) for name in FIELDS}
+        | {name: _clipped(getattr(change.problem, name)) for name in FIELDS}
         for delivery_id, change in zip(delivery_ids, alert.changes, strict=True)
     ]
     head = {"source": "acklake", "level": alert.level, "title": alert.subject, "remark": _clipped(alert.remark)}
@@ -104,12 +103,12 @@ def alert_slack(alert: Alert) -> dict[str, Any]:
 
 def _slack_blocks(change: Change, link: str | None) -> list[dict[str, Any]]:
     problem = change.problem
-    state = change.kind if change.kind == "resolved" else f"{change.kind}, {problem['level']}"
-    lines = [f"{title(problem['rule'])} in {one_line(place(problem), 160)} ({state})", problem["summary"], change.note]
+    state = change.kind if change.kind == "resolved" else f"{change.kind}, {problem.level}"
+    lines = [f"{title(problem.rule)} in {one_line(place(problem.about), 160)} ({state})", problem.summary, change.note]
     section = {"type": "section", "text": _plain("\n".join(_slack_line(line, 400) for line in lines if line))}
-    if problem["incident_id"].startswith(CHECK_PREFIX):
+    if not problem.is_incident:
         return [section]
-    command = _plain(f"acklake explain {problem['incident_id']}")
+    command = _plain(f"acklake explain {problem.incident_id}")
     way_in = {"type": "mrkdwn", "text": f"<{link}|Open the incident>"} if link else command
     return [section, {"type": "context", "elements": [way_in]}]
 

@@ -1,31 +1,31 @@
 """What a channel has not been told yet. It compares; it neither reads the lake nor sends."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acklake.lake.reader import Row
 from acklake.settings.notify import Alerts
-from acklake.status.problems import CHECK_PREFIX, NO_INCIDENT
+from acklake.status.problems import CHECK_PREFIX, Problem
+from acklake.status.records import record
 from acklake.status.verdict import LEVELS, worst
 
 KINDS = ("opened", "worsened", "resolved")
-SUBJECT = ("rule", "cluster", "account", "stream", "consumer")
 
 
 @dataclass(frozen=True)
 class Change:
     thread: str  # the incident's id when it was first told, under which its deliveries are kept
     kind: str
-    problem: Row
+    problem: Problem
     note: str | None = None  # how it worsened or ended
 
 
-def untold_changes(problems: Mapping[str, Row], threads: Mapping[str, Row], policy: Alerts) -> list[Change]:
+def untold_changes(problems: Mapping[str, Problem], threads: Mapping[str, Row], policy: Alerts) -> list[Change]:
     """`threads` holds the channel's last delivery about each problem that it does not know to be resolved."""
     changes = []
     untold = dict(problems)
     followed = {thread: untold.pop(told["incident_id"], None) for thread, told in threads.items()}
-    crashed = {problem["rule"] for problem in problems.values() if problem.get("crashed")}
+    crashed = {problem.rule for problem in problems.values() if problem.has_crashed}
     for thread, told in threads.items():
         if not followed[thread] and told["incident_id"].startswith(CHECK_PREFIX) and told["rule"] in crashed:
             continue  # nobody knows whether it is over
@@ -35,38 +35,34 @@ def untold_changes(problems: Mapping[str, Row], threads: Mapping[str, Row], poli
     return sorted(changes, key=_urgency)
 
 
-def _pages(problem: Row, policy: Alerts) -> bool:
-    if problem["level"] is None or problem["silenced_until"] or not problem["is_news"]:
+def _pages(problem: Problem, policy: Alerts) -> bool:
+    if problem.level == "ok" or problem.silenced_until or not problem.is_news:
         return False
-    return problem["level"] != "warning" or (policy.level == "warning" and problem["rule"] not in policy.report_only)
+    return problem.level != "warning" or (policy.level == "warning" and problem.rule not in policy.report_only)
 
 
-def _take_heir(told: Row, untold: dict[str, Row]) -> Row | None:
+def _take_heir(told: Row, untold: dict[str, Problem]) -> Problem | None:
     """A late capture can move an incident's start, and with it its id. It is still the one that was told."""
     if told["incident_id"].startswith(CHECK_PREFIX):
         return None
-    heirs = [
-        problem
-        for key, problem in untold.items()
-        if not key.startswith(CHECK_PREFIX) and all(problem[name] == told[name] for name in SUBJECT)
-    ]
+    heirs = [problem for problem in untold.values() if problem.is_incident and problem.about.items() <= told.items()]
     if not heirs:
         return None
-    heir = max(heirs, key=lambda problem: (problem["resolved_at"] is None, str(problem["opened_at"])))
-    return untold.pop(heir["incident_id"])
+    heir = max(heirs, key=lambda problem: (problem.resolved_at is None, str(problem.opened_at)))
+    return untold.pop(heir.incident_id)
 
 
-def _follow_up(thread: str, told: Row, problem: Row | None) -> Change | None:
+def _follow_up(thread: str, told: Row, problem: Problem | None) -> Change | None:
     if problem is None:
-        last_known = NO_INCIDENT | {name: told[name] for name in (*SUBJECT, "incident_id", "level", "summary")}
+        last_known = record(Problem, told, certainty=None, servers=[], messages=None)
         return Change(thread, "resolved", last_known, _why_gone(told))
-    if problem["silenced_until"]:
+    if problem.silenced_until:
         return None
-    if problem["resolved_at"]:
-        by_hand = problem["resolution_note"] and f"Closed by hand: {problem['resolution_note']}"
+    if problem.resolved_at:
+        by_hand = problem.resolution_note and f"Closed by hand: {problem.resolution_note}"
         ending = by_hand or "A later capture shows it sound."
-        return Change(thread, "resolved", problem | {"level": told["level"]}, ending)
-    if problem["level"] is None:
+        return Change(thread, "resolved", replace(problem, level=told["level"]), ending)
+    if problem.level == "ok":
         return None
     how = "; ".join(_worsenings(told, problem))
     note = f"Worse: {how}." if how else None
@@ -82,34 +78,34 @@ def _why_gone(told: Row) -> str:
     return "It is over." if told["rule"] == "unobserved" else "It passes now, or the suites no longer check it."
 
 
-def _worsenings(told: Row, problem: Row) -> Iterator[str]:
-    if LEVELS.index(problem["level"]) > LEVELS.index(told["level"]):
-        yield f"it was {told['level']} and is now {problem['level']}"
-    if (told["certainty"], problem["certainty"]) == ("suspected", "proven"):
+def _worsenings(told: Row, problem: Problem) -> Iterator[str]:
+    if LEVELS.index(problem.level) > LEVELS.index(told["level"]):
+        yield f"it was {told['level']} and is now {problem.level}"
+    if (told["certainty"], problem.certainty) == ("suspected", "proven"):
         yield "it is now proven"
     # A first name for an unblamed incident is no spread. A first silent server is.
     if (told["servers"] or told["rule"] == "unobserved") and (
-        more := sorted(set(problem["servers"]) - set(told["servers"]))
+        more := sorted(set(problem.servers) - set(told["servers"]))
     ):
         yield f"it has spread to {', '.join(more)}"
     # A loss can grow with every capture. Waiting for it to double keeps the alerts few.
-    if problem["is_loss"] and told["messages"] and (problem["messages"] or 0) >= 2 * told["messages"]:
-        yield f"it grew from {told['messages']:,} to {problem['messages']:,} messages"
+    if problem.is_loss and told["messages"] and (problem.messages or 0) >= 2 * told["messages"]:
+        yield f"it grew from {told['messages']:,} to {problem.messages:,} messages"
 
 
 def worst_told(change: Change, told: Row | None) -> Row:
     """The high-water marks to record, so that a figure which goes down and up again is not news twice."""
     now = change.problem
-    before = told or now
+    before = record(Problem, told) if told else now
     return {
-        "level": worst([now["level"], before["level"]]),
-        "certainty": "proven" if before["certainty"] == "proven" else now["certainty"],
-        "servers": sorted({*now["servers"], *before["servers"]}),
-        "messages": max((row["messages"] for row in (now, before) if row["messages"] is not None), default=None),
+        "level": worst([now.level, before.level]),
+        "certainty": "proven" if before.certainty == "proven" else now.certainty,
+        "servers": sorted({*now.servers, *before.servers}),
+        "messages": max((each.messages for each in (now, before) if each.messages is not None), default=None),
     }
 
 
 def _urgency(change: Change) -> tuple[object, ...]:
     problem = change.problem
-    subject = [problem[name] or "" for name in ("cluster", "account", "stream", "consumer", "rule")]
-    return change.kind == "resolved", -LEVELS.index(problem["level"]), not problem["is_loss"], subject, change.thread
+    subject = [name or "" for name in problem.about.values()]
+    return change.kind == "resolved", -LEVELS.index(problem.level), not problem.is_loss, subject, change.thread

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from acklake.alerts.changes import SUBJECT, Change, worst_told
+from acklake.alerts.changes import Change, worst_told
 from acklake.lake.reader import Row
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.base import Storage
@@ -57,7 +57,9 @@ class Deliveries:
             "delivered_at": None if error else now,
             "error": error,
             "note": change.note,
-            **{name: change.problem[name] for name in ("incident_id", *SUBJECT, "summary")},
+            "incident_id": change.problem.incident_id,
+            "summary": change.problem.summary,
+            **change.problem.about,
             **worst_told(change, self._unclosed.get(place)),
         }
         put_state(self._store, KIND, _name(*place, number, OWED if error else change.kind), fields)

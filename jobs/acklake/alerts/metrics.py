@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from acklake.lake.reader import Reader
-from acklake.status.problems import incident_levels
+from acklake.status.records import judged_incidents
 from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, Verdict
 
 # `day` keeps the scan to the newest partitions.
@@ -31,10 +31,10 @@ def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None,
             for values, value in known:
                 (metric.labels(*values) if labels else metric).set(value)
 
-    clusters, levels = verdict.clusters, incident_levels(verdict)
+    clusters = verdict.clusters
     incidents = Counter(
-        (row["cluster"], row["rule"], levels.get(row["incident_id"], "silenced" if row["silenced_until"] else "ok"))
-        for row in reader.rows("SELECT incident_id, cluster, rule, silenced_until FROM open_incidents")
+        (incident.cluster or "", incident.rule, incident.level or ("silenced" if incident.silenced_until else "ok"))
+        for incident in judged_incidents(reader.rows("SELECT * FROM open_incidents"), verdict)
     )
     oldest = min((row.captured_at for row in clusters if row.captured_at), default=datetime.now(UTC))
     exposure = reader.rows(EXPOSURE, {"day": oldest.astimezone(UTC).date()})

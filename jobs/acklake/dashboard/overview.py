@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import streamlit as st
 
 from acklake.dashboard.page import Page, block, draw
-from acklake.lake.reader import Row
 from acklake.report import charts
 from acklake.status import queries
 from acklake.status.labels import duration, percent
+from acklake.status.records import Incident, judged_incidents
 from acklake.status.scope import Scope
 from acklake.status.standing import headline, judged, narrowed, read_figures, remarks
 from acklake.status.unverified import unverified_lines
@@ -29,8 +29,9 @@ def show(page: Page) -> None:
     verdict = narrowed(page.verdict, scope.clusters)
     with top:
         # The verdict is of whole clusters, whatever account is chosen.
-        of_clusters = judged(page.ask(queries.incidents(Scope(scope.start, scope.end, scope.clusters))), verdict)
-        block("banner", verdict.level, f"{verdict.level.capitalize()}: {headline(verdict, of_clusters)}", _age(verdict))
+        of_clusters = page.ask(queries.incidents(Scope(scope.start, scope.end, scope.clusters)))
+        facts = headline(verdict, [incident.label for incident in judged_incidents(of_clusters, verdict)])
+        block("banner", verdict.level, f"{verdict.level.capitalize()}: {facts}", _age(verdict))
         for remark in remarks(verdict)[:10]:
             block("note", remark, "unknown")
         for gap in unverified_lines(verdict.unverified):
@@ -38,7 +39,7 @@ def show(page: Page) -> None:
     if not verdict.clusters:
         block("note", "No cluster has been captured. The page Fault tests shows the runs.", "info")
         return
-    _tiles(page, scope, judged(page.ask(queries.incidents(scope)), verdict))
+    _tiles(page, scope, judged_incidents(page.ask(queries.incidents(scope)), verdict))
     left, right = st.columns([3, 2])
     with left, page.panel("Open incidents", queries.incidents(scope)) as rows:
         block("incident_list", judged([row for row in rows if not row["resolved_at"]], verdict))
@@ -70,12 +71,12 @@ def _age(verdict: Verdict) -> str:
     return f"As of {moment(max(times))}, {newest} ago.{spread}"
 
 
-def _tiles(page: Page, scope: Scope, incidents: list[Row]) -> None:
+def _tiles(page: Page, scope: Scope, incidents: list[Incident]) -> None:
     figures = read_figures(page.ask, scope)
-    urgent = [row for row in incidents if row["level"] not in ("ok", "info") and not row["is_standing"]]
+    urgent = [row for row in incidents if row.level and not row.is_standing]
     tiles = [
         (number(figures.lost_proven), figures.loss_label, figures.loss_level),
-        (number(len(urgent)), "open incidents to look at", urgent[0]["level"] if urgent else "info"),
+        (number(len(urgent)), "open incidents to look at", urgent[0].tone if urgent else "info"),
         (number(figures.peak_at_risk), "messages at risk in a power cut, at each cluster's peak", "info"),
         (percent(figures.seen_share), "of the time every server was seen", figures.coverage_level),
     ]

@@ -14,7 +14,8 @@ from acklake.quality.suites import load_checks
 from acklake.settings import Settings
 from acklake.status.advice import RULES
 from acklake.status.explanation import Explanation, read_explanation
-from acklake.status.problems import CHECK_PREFIX, with_levels
+from acklake.status.problems import CHECK_PREFIX
+from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import read_verdict
 from acklake.text.words import plain
 
@@ -26,23 +27,23 @@ KNOWN_STREAMS = "UNION SELECT cluster, account, stream FROM stream_health"
 
 def explain(settings: Settings, incident_id: str) -> Explanation:
     reader = open_reader(settings)
-    (incident,) = with_levels([_find(reader, incident_id)], read_verdict(reader, settings))
-    return read_explanation(reader, incident)
+    return read_explanation(reader, vars(_find(reader, settings, incident_id)))
 
 
 def resolve(settings: Settings, incident_id: str, note: str) -> Row:
     """Close an incident. It opens again if a loss grows, or if a condition is seen in a later capture."""
     if not note.strip():
         raise AcklakeError("A resolution needs a note. Say what was found and done with --note.")
-    incident = _find(open_reader(settings), incident_id)
-    if incident["resolved_at"]:
+    incident = _find(open_reader(settings), settings, incident_id)
+    if incident.resolved_at:
         raise AcklakeError(
-            f"{incident['incident_id']} was resolved at {incident['resolved_at']:%Y-%m-%d %H:%M} UTC. Nothing to do."
+            f"{incident.incident_id} was resolved at {incident.resolved_at:%Y-%m-%d %H:%M} UTC. Nothing to do."
         )
-    resolution = {name: incident[name] for name in ("incident_id", "last_seen_at", "from_seq", "to_seq")}
+    resolution = {name: getattr(incident, name) for name in ("incident_id", "last_seen_at", "from_seq", "to_seq")}
     resolution |= {"note": note, "resolved_at": datetime.now(UTC)}
-    put_state(open_storage(settings), "resolutions", incident["incident_id"], resolution)
-    return incident | resolution
+    put_state(open_storage(settings), "resolutions", incident.incident_id, resolution)
+    stored = {name: value for name, value in vars(incident).items() if name not in ("level", "why_no_level")}
+    return stored | resolution
 
 
 def silence(
@@ -116,7 +117,7 @@ def _regex(pattern: str) -> str:
     return ".*".join(map(re.escape, pattern.split("*")))
 
 
-def _find(reader: Reader, incident_id: str) -> Row:
+def _find(reader: Reader, settings: Settings, incident_id: str) -> Incident:
     """The incident with that id, or with the only id that starts so."""
     if incident_id.startswith(CHECK_PREFIX):
         raise AcklakeError(f"{incident_id} is a failed check and not an incident. `acklake status` says what fails.")
@@ -124,4 +125,4 @@ def _find(reader: Reader, incident_id: str) -> Row:
     if len(found) != 1 or not incident_id:
         problem = "More than one incident starts with" if found else "There is no incident"
         raise AcklakeError(f"{problem} '{incident_id}'. `acklake status` lists the open ones.")
-    return found[0]
+    return judged_incidents(found, read_verdict(reader, settings))[0]

@@ -139,7 +139,7 @@ def _untold(settings: Settings, reader: Reader, deliveries: Deliveries) -> list[
         content: object = channel
         if channel.startswith(MAIL):
             recipient = channel.removeprefix(MAIL)
-            changes = [change for change in changes if settings.mail.hears_of(recipient, change.problem["cluster"])]
+            changes = [change for change in changes if settings.mail.hears_of(recipient, change.problem.cluster)]
             content = tuple((change.thread, change.kind, change.note) for change in changes)
         if changes:
             channels[content].append(channel)

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
 from acklake.status import queries
+from acklake.status.records import Incident, judged_incidents
 from acklake.status.scope import Query, Scope
-from acklake.status.standing import Figures, headline, judged, narrowed, read_figures, remarks, total
+from acklake.status.standing import Figures, headline, narrowed, read_figures, remarks, total
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict, read_verdict
 
@@ -21,9 +22,9 @@ class Digest:
     headline: str
     remarks: list[str]
     unverified: list[str]
-    new: list[Row]
-    still_open: list[Row]
-    resolved: list[Row]
+    new: list[Incident]
+    still_open: list[Incident]
+    resolved: list[Incident]
     figures: Figures
     figures_before: Figures
     at_risk: float | None
@@ -39,7 +40,7 @@ class Digest:
 
     @property
     def subject(self) -> str:
-        new = sum(not row["is_standing"] for row in self.new)
+        new = sum(not row.is_standing for row in self.new)
         return f"[acklake report] {self.verdict.level.upper()}: {self.headline}" + (f" ({new:,} new)" if new else "")
 
 
@@ -53,18 +54,19 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
         return query.rows(reader)
 
     # An imported incident can be closed by hand long after its evidence ends.
-    incidents = judged(ask(queries.incidents(replace(period, end=max(period.end, datetime.now(UTC))))), verdict)
-    still = [row for row in incidents if not row["resolved_at"]]
+    until_now = replace(period, end=max(period.end, datetime.now(UTC)))
+    incidents = judged_incidents(ask(queries.incidents(until_now)), verdict)
+    still = [row for row in incidents if not row.resolved_at]
     streams = ask(queries.current_exposure(period))
     return Digest(
         period=period,
         verdict=verdict,
-        headline=headline(verdict, still),
+        headline=headline(verdict, [row.label for row in still]),
         remarks=remarks(verdict),
         unverified=unverified_lines(verdict.unverified),
-        new=[row for row in still if not row["opened_at"] or period.has(row["opened_at"])],
-        still_open=[row for row in still if row["opened_at"] and not period.has(row["opened_at"])],
-        resolved=[row for row in incidents if row["resolved_at"]],
+        new=[row for row in still if not row.opened_at or period.has(row.opened_at)],
+        still_open=[row for row in still if row.opened_at and not period.has(row.opened_at)],
+        resolved=[row for row in incidents if row.resolved_at],
         figures=read_figures(ask, period),
         figures_before=read_figures(ask, period.before),
         at_risk=total(row["messages_at_risk_bound"] for row in streams),

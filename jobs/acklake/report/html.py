@@ -40,6 +40,6 @@ def _charts(digest: Digest) -> dict[str, bytes]:
 
 
 def _render(template: str, digest: Digest, sources: dict[str, str], cards: int, rows: int) -> str:
-    by_rule = Counter((row["rule"], row["level"]) for row in [*digest.new, *digest.still_open])
+    by_rule = Counter((row.rule, row.tone) for row in [*digest.new, *digest.still_open])
     layout = {"charts": sources, "most_cards": cards, "most_rows": rows, "by_rule": by_rule.most_common()}
     return render(template, vars(digest) | layout | {"subject": digest.subject})

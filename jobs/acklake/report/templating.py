@@ -21,9 +21,14 @@ def environment(package: str) -> Environment:
         lstrip_blocks=True,
     )
     pages.filters.update(number=words.number, moment=words.moment, counted=words.counted, line=labels.one_line)
-    pages.filters.update(place=labels.place, headline=labels.title, duration=labels.duration, percent=labels.percent)
+    pages.filters.update(place=_place, headline=labels.title, duration=labels.duration, percent=labels.percent)
     pages.globals.update(TONES=labels.TONES, CHECK_PREFIX=CHECK_PREFIX, page_link=labels.page_link)
     return pages
+
+
+def _place(row: Any) -> str:
+    """Of a row or a record, which templates read alike."""
+    return labels.place(row if isinstance(row, dict) else vars(row))
 
 
 def render(template: str, values: Mapping[str, Any]) -> str:

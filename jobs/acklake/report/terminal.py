@@ -62,7 +62,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Iterable
 
 def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Row]) -> list[RenderableType]:
     """The verdict first, in the one line that a pager or Nagios keeps."""
-    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", headline(verdict, problems))]
+    labels = ["silenced" if row.get("silenced_until") else str(row.get("level", row["severity"])) for row in problems]
+    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", headline(verdict, labels))]
     parts += map(line, remarks(verdict))
     if verdict.fault_runs:
         parts.append(Text.assemble("The fault tests that were added last: ", level(verdict.fault_runs)))

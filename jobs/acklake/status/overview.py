@@ -6,8 +6,8 @@ from acklake.lake.reader import Reader, Row
 from acklake.model.findings import STANDING_RULES
 from acklake.settings import Settings
 from acklake.status import queries
-from acklake.status.problems import with_levels
-from acklake.status.verdict import LEVELS, Verdict, read_verdict
+from acklake.status.records import judged_incidents
+from acklake.status.verdict import Verdict, read_verdict
 
 OPEN = f"""
 SELECT * FROM open_incidents
@@ -34,5 +34,5 @@ def read_overview(reader: Reader, settings: Settings) -> Overview:
     drills = queries.DRILLS.rows(reader)
     proofs = queries.EXPOSURE_PROOF.rows(reader) if drills else []
     verdict = read_verdict(reader, settings)
-    incidents = sorted(with_levels(reader.rows(OPEN), verdict), key=lambda row: -LEVELS.index(row["level"] or "ok"))
+    incidents = [vars(incident) for incident in judged_incidents(reader.rows(OPEN), verdict)]
     return Overview(verdict, incidents, reader.rows(RUNS), drills, proofs)

@@ -1,11 +1,13 @@
 """What could be worth an alert: incidents, failed checks that name none, and clusters that are no longer seen."""
 
 import hashlib
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from acklake.lake.reader import Reader, Row
+from acklake.lake.reader import Reader
 from acklake.settings import Settings
-from acklake.status.verdict import Verdict, worst
+from acklake.status.records import judged_incidents, record
+from acklake.status.verdict import Verdict
 
 INCIDENTS = """
 SELECT i.*, coalesce(opening.live OR showing.live, false) AS live
@@ -19,36 +21,55 @@ SELECT subject, max(expires_at) FROM (SELECT unnest($subjects::VARCHAR[]) AS sub
 WHERE expires_at > now() AND regexp_matches(subject, pattern) GROUP BY subject
 """
 CHECK_PREFIX = "check-"
-NO_INCIDENT: Row = {
-    **dict.fromkeys(("account", "stream", "consumer", "messages", "from_seq", "to_seq", "certainty")),
-    **dict.fromkeys(("last_good_at", "opened_at", "resolved_at", "resolution_note", "silenced_until")),
-    "servers": [],
-    "trusted": [],
-    "is_loss": False,
-}
 
 
-def read_problems(reader: Reader, settings: Settings, verdict: Verdict) -> dict[str, Row]:
-    """By id, each with the `level` that the suites give it (None if it fails none), and whether it `is_news`."""
+@dataclass(frozen=True)
+class Problem:
+    """What an alert tells. Only an incident has the fields from `account` on."""
+
+    incident_id: str
+    rule: str
+    cluster: str | None
+    level: str  # `ok` if it fails no suite
+    summary: str
+    is_news: bool = False
+    has_crashed: bool = False
+    silenced_until: datetime | None = None
+    account: str | None = None
+    stream: str | None = None
+    consumer: str | None = None
+    certainty: str | None = None
+    servers: list[str] = field(default_factory=list)
+    trusted: list[str] = field(default_factory=list)
+    from_seq: int | None = None
+    to_seq: int | None = None
+    messages: int | None = None
+    is_loss: bool = False
+    last_good_at: datetime | None = None
+    opened_at: datetime | None = None
+    resolved_at: datetime | None = None
+    resolution_note: str | None = None
+
+    @property
+    def is_incident(self) -> bool:
+        return not self.incident_id.startswith(CHECK_PREFIX)
+
+    @property
+    def about(self) -> dict[str, str | None]:
+        """What stays the same when a late capture changes an incident's id."""
+        place = {"cluster": self.cluster, "account": self.account, "stream": self.stream, "consumer": self.consumer}
+        return place | {"rule": self.rule}
+
+
+def read_problems(reader: Reader, settings: Settings, verdict: Verdict) -> dict[str, Problem]:
+    """By id."""
+    rows = reader.rows(INCIDENTS)
+    news = {row["incident_id"] for row in rows if _is_news(row["live"], row["last_seen_at"], settings)}
     problems = [
-        row | {"is_news": _is_news(row["live"], row["last_seen_at"], settings)}
-        for row in with_levels(reader.rows(INCIDENTS), verdict)
+        record(Problem, vars(incident), level=incident.level or "ok", is_news=incident.incident_id in news)
+        for incident in judged_incidents(rows, verdict)
     ]
-    return {row["incident_id"]: row for row in [*problems, *_without_incident(reader, settings, verdict)]}
-
-
-def with_levels(incidents: list[Row], verdict: Verdict) -> list[Row]:
-    levels = incident_levels(verdict)
-    return [row | {"level": levels.get(row["incident_id"]), "why_no_level": verdict.why_no_level} for row in incidents]
-
-
-def incident_levels(verdict: Verdict) -> dict[str, str]:
-    """What the suites make of each incident that counts against the verdict."""
-    levels: dict[str, str] = {}
-    for row in verdict.failures:
-        if row["incident_id"]:
-            levels[row["incident_id"]] = worst([row["verdict"], levels.get(row["incident_id"], "ok")])
-    return levels
+    return {problem.incident_id: problem for problem in [*problems, *_without_incident(reader, settings, verdict)]}
 
 
 def _is_news(live: bool, seen_at: datetime | None, settings: Settings) -> bool:
@@ -56,15 +77,15 @@ def _is_news(live: bool, seen_at: datetime | None, settings: Settings) -> bool:
     return live or (seen_at is not None and datetime.now(UTC) - seen_at < timedelta(seconds=settings.stale_after_s))
 
 
-def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> list[Row]:
+def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> list[Problem]:
     current = {
         row.cluster
         for row in verdict.clusters
         if row.captured_at and _is_news(row.collected_at == row.captured_at, row.captured_at, settings)
     }
     problems = [
-        _problem(
-            name=f"{row['suite']}\n{row['expectation']}",
+        Problem(
+            incident_id=_check_id(f"{row['suite']}\n{row['expectation']}", row["cluster"]),
             rule="unobserved" if row["suite"] == "coverage" else row["suite"],
             cluster=row["cluster"],
             level=row["verdict"],
@@ -72,24 +93,27 @@ def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> l
             if row["error"]
             else f'The suite {row["suite"]} fails: "{row["expectation"]}".',
             is_news=row["cluster"] in current if row["cluster"] else bool(current),
-            crashed=bool(row["error"]),
+            has_crashed=bool(row["error"]),
         )
         for row in verdict.failures
         if not row["incident_id"] and row["scope"] != "fault_runs"
     ]
     problems += [
-        _problem("stale", "unobserved", row.cluster, "unknown", f"Its state is not known: {row.doubt}.", is_news=True)
+        Problem(
+            _check_id("stale", row.cluster),
+            "unobserved",
+            row.cluster,
+            "unknown",
+            f"Its state is not known: {row.doubt}.",
+            is_news=True,
+        )
         for row in verdict.clusters
         if row.doubt and row.answered and row.collected_at
     ]
-    subjects = [f"{problem['cluster'] or ''}\n\n\n{problem['rule']}" for problem in problems]
+    subjects = [f"{problem.cluster or ''}\n\n\n{problem.rule}" for problem in problems]
     ends: dict[str, datetime] = dict(reader.result(SILENCED, {"subjects": subjects})[1])
-    for problem, subject in zip(problems, subjects, strict=True):
-        problem["silenced_until"] = ends.get(subject)
-    return problems
+    return [replace(problem, silenced_until=ends.get(each)) for problem, each in zip(problems, subjects, strict=True)]
 
 
-def _problem(name: str, rule: str, cluster: str | None, level: str, summary: str, **flags: bool) -> Row:
-    digest = hashlib.sha256(f"{name}\n{cluster}".encode()).hexdigest()[:12]
-    fields = {"rule": rule, "cluster": cluster, "level": level, "summary": summary, **flags}
-    return NO_INCIDENT | fields | {"incident_id": CHECK_PREFIX + digest}
+def _check_id(name: str, cluster: str | None) -> str:
+    return CHECK_PREFIX + hashlib.sha256(f"{name}\n{cluster}".encode()).hexdigest()[:12]

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from acklake.lake.reader import Row
-from acklake.model.findings import STANDING_RULES
 from acklake.status import queries
 from acklake.status.labels import duration, percent
-from acklake.status.problems import incident_levels
+from acklake.status.records import judged_incidents
 from acklake.status.scope import Query, Scope
 from acklake.status.verdict import LEVELS, Verdict
 from acklake.text.words import counted, number
@@ -99,32 +98,18 @@ def narrowed(verdict: Verdict, clusters: tuple[str, ...] | None) -> Verdict:
     return replace(verdict, fault_runs=None, drills=None, failures=tuple(failures), unverified=tuple(unverified))
 
 
-def judged(incidents: list[Row], verdict: Verdict) -> list[Row]:
-    """Adds the `level` that the suites give each incident and a `label` for it. The most urgent comes first."""
-    levels = incident_levels(verdict)
-
-    def standing(row: Row) -> Row:
-        level = levels.get(row["incident_id"])
-        if row["resolved_at"]:
-            return {"level": "ok", "label": "resolved", "is_standing": False}
-        if row["is_drill"]:
-            return {"level": "info", "label": "drill", "is_standing": row["rule"] in STANDING_RULES}
-        return {
-            "level": level or "info",
-            "label": level or ("silenced" if row["silenced_until"] else verdict.why_no_level),
-            "is_standing": row["rule"] in STANDING_RULES and level != "critical",
-        }
-
-    order = ("critical", "unknown", "warning", "info", "ok")
-    rows = [row | standing(row) for row in incidents]
-    return sorted(rows, key=lambda row: (order.index(row["level"]), row["is_standing"]))
+def judged(rows: list[Row], verdict: Verdict) -> list[Row]:
+    """Incidents as the dashboard's blocks take them, whose `level` is a colour."""
+    return [
+        vars(incident) | {"level": incident.tone, "label": incident.label, "is_standing": incident.is_standing}
+        for incident in judged_incidents(rows, verdict)
+    ]
 
 
-def headline(verdict: Verdict, problems: Sequence[Row]) -> str:
-    """What follows the verdict's own word. `problems` are incidents or findings."""
-    levels = [row.get("level", row["severity"]) for row in problems]
-    facts = [f"{levels.count('critical'):,} critical"] if "critical" in levels else []
-    facts += [counted(levels.count("warning"), "warning")] if "warning" in levels else []
+def headline(verdict: Verdict, labels: Sequence[str]) -> str:
+    """What follows the verdict's own word. `labels` are those of the incidents or the findings."""
+    facts = [f"{labels.count('critical'):,} critical"] if "critical" in labels else []
+    facts += [counted(labels.count("warning"), "warning")] if "warning" in labels else []
     if not verdict.clusters:
         if verdict.drills or (verdict.fault_runs and not facts):
             facts.append("no cluster is watched, so this is the result of tests")
@@ -137,7 +122,7 @@ def headline(verdict: Verdict, problems: Sequence[Row]) -> str:
         facts.append("a check could not be made")
     if not facts and verdict.level in ("warning", "critical"):
         facts.append("a suite fails")
-    if silenced := sum(bool(row.get("silenced_until") and not row["resolved_at"]) for row in problems):
+    if silenced := labels.count("silenced"):
         facts.append(f"{silenced:,} silenced")
     if fresh:
         answered, servers = sum(row.answered for row in fresh), sum(row.servers for row in fresh)
