@@ -72,9 +72,11 @@ def test_one_line_names_the_cause(command, cause):
     assert outcome.out == ""
 
 
-def test_a_wrong_url_is_recorded_as_silent_and_named():
+def test_a_wrong_url_is_named_and_recorded_only_for_a_named_cluster():
     url = f"http://127.0.0.1:{free_port()}"
     assert url in one_line(run_command("collect", url, code=3).err)
+    assert not Path("lake/inbox").exists()
+    assert url in one_line(run_command("collect", url, "--cluster", "prod", code=3).err)
     assert len(list(Path("lake/inbox").iterdir())) == 1
 
 

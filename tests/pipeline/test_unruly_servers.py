@@ -130,5 +130,5 @@ def test_doctor_names_every_fault_with_its_fix(cluster, on_s3, tmp_path, monkeyp
     assert "unset spark.jars" in faults.pop("jars")
     assert "correct spark.master" in faults.pop("spark")
     assert "does not exist" in faults.pop("lake")
-    assert "1 of 2 servers did not answer" in faults.pop("cluster prod")
+    assert "2 of 3 servers did not answer" in faults.pop("cluster prod")
     assert list(faults) == ["mail"]

@@ -17,8 +17,13 @@ NO_STREAMS = (
     f"this /jsz was taken without streams=true, so it lists no streams; take http://HOST:8222/{JSZ_QUERY} "
     "or nats server request jsz --all"
 )
+LIST_ALL = f"take http://HOST:8222/{JSZ_QUERY} whole, with no acc= and no proxy that changes it"
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class _Leaf(BaseModel):
+    remotes: list[object] | None = None
 
 
 class Identity(BaseModel):
@@ -28,6 +33,8 @@ class Identity(BaseModel):
     server_name: str
     version: str | None = None
     start: Time = None
+    leaf: _Leaf | None = None
+    leafnodes: int | None = None  # connections, as a hub or as a leaf
 
 
 class _Totals(BaseModel):
@@ -80,9 +87,23 @@ def reduce_jsz(pages: Sequence[Document]) -> ServerRecord:
     listed = sum(len(account.stream_detail) for account in jsz.account_details)
     if totals.streams and not listed:
         return ServerRecord(server="", error=NO_STREAMS)
-    # Fewer streams than the server counts: one page of many, or a filter such as acc=.
-    return ServerRecord(server="", jsz=jsz, partial=listed < totals.streams)
+    record = ServerRecord(server="", jsz=jsz)
+    note_unlisted(record, totals.streams)
+    return record
+
+
+def note_unlisted(record: ServerRecord, stream_count: int) -> None:
+    """Say so if it lists fewer streams than the server counts: one page of many, or a filter such as acc=."""
+    listed = sum(len(account.stream_detail) for account in record.jsz.account_details) if record.jsz else 0
+    record.partial = listed < stream_count
+    record.error = f"it lists {listed:,} of its {stream_count:,} streams; {LIST_ALL}" if record.partial else None
+
+
+def lists_too_few(record: ServerRecord) -> bool:
+    """A server counts its streams before it lists them, so one that is deleted meanwhile causes this for once."""
+    return record.partial or record.error == NO_STREAMS
 
 
 def identify(record: ServerRecord, identity: Identity) -> None:
     record.server, record.version, record.started_at = identity.server_name, identity.version, identity.start
+    record.leaf = bool(identity.leaf and identity.leaf.remotes) or None

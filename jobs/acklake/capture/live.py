@@ -1,10 +1,12 @@
-"""One capture of a live cluster."""
+"""Asks live servers, and makes captures of their replies."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from acklake.capture import names, streaming
+from acklake.capture.clusters.parts import Part, separate
 from acklake.capture.nats import monitoring, system_account
 from acklake.capture.nats.addresses import Address, is_url, parse_addresses
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S
@@ -15,10 +17,46 @@ from acklake.lake.raw import Capture, Reject
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
 
-__all__ = ["capture_cluster", "is_url"]
+__all__ = ["Survey", "capture_cluster", "is_url", "survey_servers"]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that some URLs led to at one moment, which may be a hub and its leaves."""
+
+    urls: list[str]
+    started: datetime
+    parts: list[Part]  # a cluster each, the likeliest hub first
+    silent: list[ServerRecord]  # those that no part names
+    rejects: list[Reject]
+
+    def own_name(self, part: Part) -> str:
+        # An unnamed standalone server goes by its address too, so its cluster is the same whether it answers or not.
+        return (cluster_name(part) or self.urls[0]).rpartition("://")[2]
+
+    def capture(self, name: str | None, part: Part) -> Capture:
+        records, clashes = _one_per_name(part)
+        streaming.link_nodes(records)
+        others = _places([record for each in (*self.parts, self.silent) for record in each]) - _places(part)
+        return snapshot_capture(
+            records,
+            source="http" if self.urls[0].startswith("http") else "nats",
+            cluster=name or self.own_name(records),
+            captured_at=self.started,
+            live=True,
+            rejects=[reject for reject in self.rejects if reject.source not in others] + clashes,
+        )
+
+    def first_capture(self, name: str | None) -> Capture:
+        """Of the likeliest hub, where there is no lake to tell more."""
+        return self.capture(name, next(iter(self.parts), []) + self.silent)
 
 
 def capture_cluster(name: str | None, cluster: Cluster) -> Capture:
+    return survey_servers(cluster, named=name is not None).first_capture(name)
+
+
+def survey_servers(cluster: Cluster, *, named: bool) -> Survey:
     """Ask every server at once. Silent servers are recorded; only unusable settings raise an error."""
     addresses = [address for url in cluster.urls for address in parse_addresses(url)]
     # The NATS CLI's logins are for client ports. They are never sent to a monitoring port.
@@ -28,17 +66,8 @@ def capture_cluster(name: str | None, cluster: Cluster) -> Capture:
         raise AcklakeError("No server to ask. Give a URL such as http://HOST:8222, or --context, or set NATS_URL.")
     started = datetime.now(UTC)
     records, rejects = asyncio.run(_read(addresses, cluster, login))
-    records, clashes = _one_per_server(records)
-    streaming.link_nodes(records)
-    return snapshot_capture(
-        records,
-        source="http" if addresses[0].is_http else "nats",
-        # An unnamed standalone server goes by its address too, so its cluster is the same whether it answers or not.
-        cluster=name or (cluster_name(records) or addresses[0].url).rpartition("://")[2],
-        captured_at=started,
-        live=True,
-        rejects=rejects + clashes,
-    )
+    parts, silent = separate(_one_per_server(records), named=named)
+    return Survey([address.url for address in addresses], started, parts, silent, rejects)
 
 
 async def _read(addresses: list[Address], flags: Cluster, login: Cluster) -> tuple[list[ServerRecord], list[Reject]]:
@@ -50,18 +79,27 @@ async def _read(addresses: list[Address], flags: Cluster, login: Cluster) -> tup
     return by_http + by_nats, http_rejects + nats_rejects
 
 
-def _one_per_server(records: Sequence[ServerRecord]) -> tuple[list[ServerRecord], list[Reject]]:
+def _one_per_server(records: Sequence[ServerRecord]) -> list[ServerRecord]:
     names.name_from_peers(records)
     by_id: dict[str | None, ServerRecord] = {}
     # Of two ways to one server, the first that tells its name counts.
     for record in sorted(records, key=lambda record: not record.server):
         by_id.setdefault(record.jsz.server_id if record.jsz else record.server or record.address, record)
-    by_name: dict[str, ServerRecord] = {}
-    clashes = []
-    for record in sorted(by_id.values(), key=lambda record: not record.jsz):
+    for record in by_id.values():
         record.server = record.server or str(record.address)
         names.rename_unnamed(record, record.address or record.server)
+    return list(by_id.values())
+
+
+def _one_per_name(records: Sequence[ServerRecord]) -> tuple[list[ServerRecord], list[Reject]]:
+    by_name: dict[str, ServerRecord] = {}
+    clashes = []
+    for record in sorted(records, key=lambda record: not record.jsz):
         if by_name.setdefault(record.server, record) is not record and record.jsz:
             reason = f"another server is also named {record.server}; give the URLs of one cluster at a time"
             clashes.append(Reject(source=record.address or record.server, reason=reason))
     return list(by_name.values()), clashes
+
+
+def _places(records: Sequence[ServerRecord]) -> set[str | None]:
+    return {place for record in records for place in (record.server, record.address)}

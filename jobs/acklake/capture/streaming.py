@@ -26,6 +26,7 @@ from acklake.text.documents import Document
 ACCOUNT = "streaming"
 CHANNELS_QUERY = "streaming/channelsz?subs=1"
 NO_CHANNELS = f"it lists no channel's sequences; take http://HOST:8222/{CHANNELS_QUERY}&limit=1000000 as well"
+_LIST_ALL = f"take http://HOST:8222/{CHANNELS_QUERY}&limit=1000000, which is one page"
 
 
 class _Server(BaseModel):
@@ -108,8 +109,11 @@ def reduce_streaming(
     account = Account(name=ACCOUNT, stream_detail=streams)
     record.jsz = Jsz(server_id=server.server_id, now=listed[0].now, meta_cluster=group, account_details=[account])
     # A standby has not opened the store, and without its serverz any server may be one.
+    record.partial = server.state in (None, "FT_STANDBY")
     # Channels that come or go between two pages shift the later pages.
-    record.partial = server.state in (None, "FT_STANDBY") or any(page.total != len(channels) for page in listed)
+    if (total := next((page.total for page in listed if page.total != len(channels)), None)) is not None:
+        record.partial = True
+        record.error = f"its pages list {len(channels):,} channels, and it counts {total:,}; {_LIST_ALL}"
     return record
 
 

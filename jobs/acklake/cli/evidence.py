@@ -1,8 +1,6 @@
 """The commands that take evidence: `collect`, `import` and `check`."""
 
-import functools
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -35,26 +33,35 @@ def collect(
     *,
     connection: "Cluster",
 ) -> None:
-    """Take one capture of each live cluster. All the URLs are one cluster."""
+    """Take one capture of each live cluster. Give the URLs of one cluster at a time."""
+    from acklake.capture.clusters.attendance import attendance
     from acklake.pipeline import capture
 
     settings = options.settings(config, lake=lake)
     targets = capture.live_targets(settings, clusters or [], cluster, connection)
-    with ThreadPoolExecutor() as pool:
-        landed = list(pool.map(functools.partial(capture.collect, settings), targets))
+    landed = capture.collect_all(settings, targets)
     print_landed(landed, output)
-    unseen = [item for item in landed if not any(server.jsz for server in item.servers)]
+    failures = []
     for item in landed:
+        name, seen = item.manifest.cluster, attendance(item.servers)
+        if not seen.answered:
+            first = item.servers[0]
+            failures.append(f"No server of {name} answered, which is recorded. {first.server}: {first.error}")
+        elif seen.lacks_urls:
+            failures.append(f"Only part of {name} was asked, which is recorded. {seen.absence}")
+        elif seen.absence:
+            log.warning("%s: %s", name, seen.absence)
         for server in item.servers:
-            if not server.jsz and item not in unseen:
-                log.warning("%s is recorded as silent: %s", server.server, server.error)
+            if server.error and seen.answered:
+                log.warning(
+                    "%s is recorded as %s: %s", server.server, "partial" if server.jsz else "silent", server.error
+                )
         for account, reason in sorted({(r.account, r.reason) for r in item.readings if r.outcome == "failed"}):
             log.warning("A probe of the account %s failed: %s", account, reason)
-    if unseen:
-        first = unseen[0].servers[0]
-        raise AcklakeError(
-            f"No server of {unseen[0].manifest.cluster} answered, which is recorded. {first.server}: {first.error}"
-        )
+    for failure in failures[1:]:
+        log.warning("%s", failure)
+    if failures:
+        raise AcklakeError(failures[0])
 
 
 @with_flags(run_options=run_flags)
@@ -129,12 +136,13 @@ def print_landed(landed: list["Landed"], output: Format) -> None:
     if output is Format.JSON:
         options.print_json([item.manifest.model_dump(include=fields) | {"is_new": item.is_new} for item in landed])
         return
+    from acklake.capture.clusters.attendance import attendance
     from acklake.text.words import counted, plain
 
     for item in landed:
         if item.servers:
-            answered = sum(server.jsz is not None for server in item.servers)
-            print(plain(f"{item.manifest.cluster}: {answered} of {counted(len(item.servers), 'server')} answered."))
+            seen = attendance(item.servers)
+            print(plain(f"{item.manifest.cluster}: {seen.answered} of {counted(seen.expected, 'server')} answered."))
         if item.manifest.kind == "ledger":
             streams = item.manifest.details["streams"]
             acks = f"{counted(sum(row['acks'] for row in streams), 'ack')} on {counted(len(streams), 'stream')}"

@@ -4,8 +4,9 @@ import atexit
 import io
 import logging
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Annotated
 
@@ -13,6 +14,7 @@ import typer
 
 from acklake.cli import drill, evidence, incidents, lake, operations, publishing
 from acklake.errors import AcklakeError
+from acklake.text.logins import HIDDEN, login_in
 
 log = logging.getLogger("acklake")
 
@@ -48,15 +50,27 @@ def _common(
 
 
 class _StandardError(logging.Handler):
+    """Hides the logins in given addresses, whoever quotes them: the parser of flags, a library, a traceback."""
+
+    def __init__(self, given: Iterable[str]) -> None:
+        super().__init__()
+        logins = filter(None, (login_in(re.sub(r"^--[\w-]+=|^-s(?=.)", "", text)) for text in given))
+        forms = {form for login in logins for form in (login, repr(login)[1:-1], re.sub("/+", "/", login))}
+        self._logins = sorted(forms | {" ".join(form.split()) for form in forms}, key=len, reverse=True)
+
     def emit(self, record: logging.LogRecord) -> None:
         from acklake.text.words import plain
 
-        print(plain(self.format(record)), file=sys.stderr)
+        text = self.format(record)
+        for login in self._logins:
+            text = text.replace(f"{login}@", f"{HIDDEN}@")
+        print(plain(text), file=sys.stderr)
 
 
 def execute(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit code."""
-    log.handlers, log.propagate = [_StandardError()], False
+    variables = [value for name, value in os.environ.items() if name.startswith(("NATS_", "AWS_ENDPOINT_URL"))]
+    log.handlers, log.propagate = [_StandardError([*arguments, *variables])], False
     try:
         return int(app(list(arguments), prog_name="acklake", standalone_mode=False) or 0)
     except typer.TyperException as error:

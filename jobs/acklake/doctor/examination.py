@@ -8,7 +8,9 @@ from fnmatch import fnmatchcase
 from functools import partial
 from urllib.parse import urlsplit
 
-from acklake.capture.live import capture_cluster
+from acklake.capture.clusters.attendance import attendance
+from acklake.capture.clusters.parts import domain_of
+from acklake.capture.live import survey_servers
 from acklake.capture.probes.account import try_probe
 from acklake.errors import AcklakeError
 from acklake.lake import raw
@@ -18,9 +20,11 @@ from acklake.lake.spark.jars import verified_jars
 from acklake.lake.spark.java import find_java
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.lake.storage.location import open_source, open_storage
+from acklake.model.snapshot import ServerRecord
 from acklake.pipeline.notify import check_mail
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
+from acklake.text.logins import safe_to_show
 from acklake.text.words import counted
 
 # Well above the time that a capture takes, and well below the time between two.
@@ -42,7 +46,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         "lake": partial(_lake, settings),
         "suites": lambda: counted(len(load_checks(settings.suites)), "expectation"),
         **{f"cluster {name}": partial(_cluster, settings, name) for name in settings.clusters},
-        **{f"sweep {source}": partial(_source, settings, source) for source in settings.sweep.sources},
+        **{f"sweep {safe_to_show(source)}": partial(_source, settings, source) for source in settings.sweep.sources},
         **({"patterns": partial(_patterns, settings)} if _cluster_patterns(settings) and settings.clusters else {}),
         "mail": lambda: check_mail(settings) or "not configured, so none is sent",
     }
@@ -95,10 +99,11 @@ def _try_writing(storage: Storage) -> None:
 
 
 def _cluster(settings: Settings, name: str) -> str:
-    capture = capture_cluster(name, settings.clusters[name])
+    survey = survey_servers(settings.clusters[name], named=True)
+    capture = survey.first_capture(name)
     servers = raw.server_records(capture)
-    if problems := [f"{server.server}: {server.error}" for server in servers if not server.jsz]:
-        raise AcklakeError(f"{len(problems)} of {counted(len(servers), 'server')} did not answer. {problems[0]}")
+    for part in (servers, *survey.parts[1:]):
+        _require_all_of(part)
     if capture.rejects:
         raise AcklakeError(f"{capture.rejects[0].source}: {capture.rejects[0].reason}")
     for probe in settings.clusters[name].probes:
@@ -109,7 +114,19 @@ def _cluster(settings: Settings, name: str) -> str:
     skews = {server: (now - capture.captured_at).total_seconds() for server, now in clocks.items()}
     wrong = [f"{server} by {skew:+,.0f} s" for server, skew in skews.items() if abs(skew) > CLOCK_SKEW_S]
     note = f"; clocks differ from this host's ({', '.join(wrong)}), so check NTP" if wrong else ""
+    if others := [domain_of(part) or part[0].server for part in survey.parts[1:]]:
+        note += f"; so did other JetStream domains, each a cluster of its own ({', '.join(others)})"
     return f"{counted(len(servers), 'server')} answered{note}"
+
+
+def _require_all_of(servers: list[ServerRecord]) -> None:
+    seen = attendance(servers)
+    problems = [f"{server.server}: {server.error}" for server in servers if server.error]
+    if missing := seen.expected - seen.answered:
+        causes = " ".join(filter(None, [seen.absence, *problems[:1]]))
+        raise AcklakeError(f"{missing} of {counted(seen.expected, 'server')} did not answer. {causes}")
+    if problems:
+        raise AcklakeError(problems[0])
 
 
 def _cluster_patterns(settings: Settings) -> set[str]:

@@ -93,6 +93,10 @@ def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
     return manifest, True
 
 
+def holds(storage: Storage, capture: Capture) -> bool:
+    return storage.read(_describe(capture).key("manifest.json")) is not None
+
+
 def inbox(storage: Storage) -> list[str]:
     """The ids of captures that wait for a run. Listing it costs the same however long the history is."""
     return [key.removeprefix("inbox/") for key in storage.keys("inbox")]
@@ -105,6 +109,11 @@ def clear_inbox(storage: Storage, capture_ids: list[str]) -> None:
 
 def all_captures(storage: Storage) -> list[str]:
     return [key.split("/")[1] for key in storage.keys("raw") if key.endswith("/manifest.json")]
+
+
+def read_manifest(storage: Storage, capture_id: str) -> Manifest | None:
+    """None if it is missing or damaged. The capture's files are not checked."""
+    return _unsealed(storage.read(f"raw/{capture_id}/manifest.json") or b"")
 
 
 def open_capture(storage: Storage, capture_id: str) -> Manifest | None:

@@ -172,6 +172,7 @@ class ServerRecord(BaseModel):
     product: str = "jetstream"  # or "streaming", for NATS Streaming
     version: str | None = None
     started_at: Time = None
+    leaf: Annotated[bool | None, _UNLESS_DEFAULT] = None  # it connects to a hub as a leaf node
     # True when the evidence covers only some of the server's streams, so that an absent one proves nothing.
     partial: bool = False
     error: str | None = None
@@ -188,4 +189,5 @@ _JSZ: dict[str, Any] = {"config": {"domain"}, "account_details": {"__all__": {"s
 
 
 def identifying_json(record: ServerRecord) -> str:
-    return record.model_dump_json(exclude_none=True, exclude={"jsz": _JSZ, "error": True} if record.jsz else None)
+    left_out: dict[str, Any] = {"leaf": True, "jsz": _JSZ} | ({"error": True} if record.jsz else {})
+    return record.model_dump_json(exclude_none=True, exclude=left_out)

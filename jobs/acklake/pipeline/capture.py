@@ -1,25 +1,28 @@
 """Step 1: the outside world into the lake. No Spark, and no lease."""
 
-import hashlib
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from acklake.capture.clusters.assignment import assign
+from acklake.capture.clusters.register import Register
 from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import RunOptions
-from acklake.capture.live import capture_cluster, is_url
+from acklake.capture.live import is_url, survey_servers
 from acklake.capture.probes.probing import Probing
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture, server_records
-from acklake.lake.state import get_state, put_state
+from acklake.lake.state import put_state
 from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_for_landing
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.model.readings import Reading
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster, Settings
+from acklake.text.logins import has_scheme, login_in, safe_to_show
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Target:
     cluster: Cluster
 
     def __post_init__(self) -> None:
-        _refuse_a_drills_name(self.name)
+        _require_a_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,9 @@ def live_targets(
     urls = [*given.pop("urls", []), *filter(is_url, inputs)]
     names = [text for text in inputs if not is_url(text)]
     if unknown := [text for text in names if text not in settings.clusters]:
-        configured = ", ".join(settings.clusters) or "none"
+        configured, shown = ", ".join(settings.clusters) or "none", safe_to_show(unknown[0], is_address=True)
         raise AcklakeError(
-            f"{unknown[0]} is neither a configured cluster ({configured}) nor a URL such as http://host:8222."
+            f"{shown} is neither a configured cluster ({configured}) nor a URL such as http://host:8222."
         )
     by_context = not inputs and ("context" in given or not settings.clusters)
     if not (urls or names or by_context):
@@ -69,34 +72,49 @@ def live_targets(
 
 
 def collect(settings: Settings, target: Target) -> Landed:
-    """One capture of a live cluster. Servers that do not answer are recorded as silent."""
+    """One capture of a live cluster. Servers that do not answer are recorded as silent. Its leaves land too."""
+    return collect_all(settings, [target])[0]
+
+
+def collect_all(settings: Settings, targets: Sequence[Target]) -> list[Landed]:
+    """A capture of each target, all at once, and then one of each other JetStream domain that they led to."""
     storage = open_for_landing(settings)
+    with ThreadPoolExecutor() as pool:
+        visits = [pool.submit(_collect_own, storage, target) for target in targets]
+    register, leaves = Register(storage), []
+    for target, visit in zip(targets, visits, strict=True):
+        elsewhere = settings.clusters.keys() - {target.name} if target.name else set()
+        for capture in [] if visit.exception() else visit.result()[1]:
+            servers = server_records(capture)
+            # One that is configured by itself has its own captures.
+            if capture.cluster not in elsewhere and not register.is_one_of(elsewhere, servers):
+                leaves.append(Landed(*land(storage, capture), servers))
+    return [visit.result()[0] for visit in visits] + leaves
+
+
+def _collect_own(storage: Storage, target: Target) -> tuple[Landed, list[Capture]]:
     probing = Probing(storage, target.name, target.cluster)
-    capture = probing.read(capture_cluster(target.name, target.cluster))
-    servers = server_records(capture)
-    if target.name is None:
-        capture = _under_its_last_name(storage, target, capture, any(server.jsz for server in servers))
-    landed = Landed(*land(storage, capture), servers, probing.readings)
+    survey = survey_servers(target.cluster, named=target.name is not None)
+    if not (captures := assign(storage, target.name, target.cluster, survey)):
+        first = survey.silent[0]
+        raise AcklakeError(f"No server answered, so nothing is recorded. {first.server}: {first.error}")
+    landed = Landed(*land(storage, probing.read(captures[0])), server_records(captures[0]), probing.readings)
     probing.save()
-    return landed
+    return landed, captures[1:]
 
 
 def look(storage: Storage, target: Target) -> Capture:
-    """One capture that is not landed yet, for a storage that is thrown away afterwards."""
+    return look_at_domains(storage, target)[0]
+
+
+def look_at_domains(storage: Storage, target: Target) -> list[Capture]:
+    """Captures that are not landed yet, the target's own first, for a storage that is thrown away afterwards."""
     probing = Probing(storage, target.name, target.cluster)
-    capture = probing.read(capture_cluster(target.name, target.cluster))
+    survey = survey_servers(target.cluster, named=target.name is not None)
+    own, *others = assign(storage, target.name, target.cluster, survey) or [survey.first_capture(None)]
+    own = probing.read(own)
     probing.save()
-    return capture
-
-
-def _under_its_last_name(storage: Storage, target: Target, capture: Capture, answered: bool) -> Capture:
-    """Servers that are all silent give no name, and their outage belongs to the cluster that they were."""
-    addresses = sorted(re.sub(r"//[^/]*@", "//", url) for url in target.cluster.urls)
-    key = hashlib.sha256(repr((addresses, target.cluster.context)).encode()).hexdigest()[:16]
-    known = get_state(storage, "names", key)
-    if answered and known != {"cluster": capture.cluster}:
-        put_state(storage, "names", key, {"cluster": capture.cluster})
-    return replace(capture, cluster=known["cluster"]) if known and not answered else capture
+    return [own, *others]
 
 
 def import_files(
@@ -116,7 +134,9 @@ def land_files(
     otherwise: Collection[str] = (),
 ) -> list[Landed]:
     """A ledger names no cluster. It takes the only one that is `likely`, in the other files, or known `otherwise`."""
-    _refuse_a_drills_name(cluster)
+    _require_a_name(cluster)
+    _refuse_addresses(paths)
+    register = Register(storage)
     ledgers: list[Capture] = []
 
     def all_but_ledgers(workdir: Path) -> Iterator[Capture]:
@@ -124,7 +144,7 @@ def land_files(
             if capture.kind == "ledger":
                 ledgers.append(capture)
             else:
-                yield capture
+                yield register.renamed(capture, named=cluster is not None)
 
     with tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
         landed = land_all(storage, all_but_ledgers(Path(workdir)))
@@ -140,7 +160,22 @@ def land_files(
     return landed
 
 
-def _refuse_a_drills_name(cluster: str | None) -> None:
+def _refuse_addresses(paths: Sequence[Path]) -> None:
+    for path in paths:
+        text, shown = str(path), safe_to_show(str(path))
+        if (has_scheme(text) or shown != text) and not path.exists():
+            shown = re.sub(":/+", "://", shown, count=1)  # a path keeps only one of the slashes
+            raise AcklakeError(
+                f"{shown} does not exist as a file. For live servers, give `acklake collect` or `acklake check` "
+                "URLs such as http://HOST:8222 or nats://HOST:4222."
+            )
+
+
+def _require_a_name(cluster: str | None) -> None:
+    if cluster and login_in(cluster):
+        raise AcklakeError(
+            "A cluster's name is stored and shown, and this one holds a login. Give a name such as prod."
+        )
     if cluster and cluster.startswith(CLUSTER_PREFIX):
         raise AcklakeError(f"Names that start with {CLUSTER_PREFIX} are for drills, which page nobody. Choose another.")
 

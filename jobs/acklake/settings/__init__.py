@@ -1,18 +1,21 @@
 """Settings: `acklake.toml`, then `ACKLAKE_*` variables, then flags."""
 
 import os
+import sys
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from acklake.errors import AcklakeError, FormatError
 from acklake.settings.notify import Alerts, Mail, Metrics, Report, Webhook
 from acklake.settings.operations import Connections, Drills, Retention, Schedules, Sweep
-from acklake.settings.section import Section
+from acklake.settings.section import Place, Section
+from acklake.settings.variables import refuse_unknown_variables, variable_source
 from acklake.text.decoding import decode_text
+from acklake.text.logins import safe_to_show
 
 
 class Login(Section):
@@ -80,7 +83,7 @@ class Budget(Section):
 class S3(Section):
     """Overrides for what boto3 finds by itself."""
 
-    endpoint: str | None = None
+    endpoint: Place | None = None
     region: str | None = None
     access_key_id: str | None = None
     secret_access_key: SecretStr | None = None
@@ -88,7 +91,7 @@ class S3(Section):
 
 
 class Spark(Section):
-    master: str = "local[*]"
+    master: Place = "local[*]"
     memory: str = "4g"
     jars: Path | None = None
     class_cache: bool = True
@@ -126,14 +129,24 @@ class Settings(BaseSettings):
     drills: Drills = Drills()
     retention: Retention = Retention()
 
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, variable_source(settings_cls)
+
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Read the settings. Flags that are None were not given."""
     path = config or Path(os.environ.get("ACKLAKE_CONFIG") or "acklake.toml")
     named = config is not None or bool(os.environ.get("ACKLAKE_CONFIG"))
     values = _read_toml(path) if named or path.exists() else {}
+    refuse_unknown_variables(Settings, referring=f"{values} {sys.argv}")
+    # Other empty variables count as unset. This one would send captures to a folder that nobody reads.
+    if os.environ.get("ACKLAKE_LAKE") == "":
+        values["lake"] = ""
     try:
-        values = _overlay(values, EnvSettingsSource(Settings)())
+        values = _overlay(values, variable_source(Settings)())
         return Settings(**_overlay(values, {name: value for name, value in flags.items() if value is not None}))
     except SettingsError as error:
         raise AcklakeError(f"An ACKLAKE_* variable is not valid JSON ({error}). Correct or unset it.") from None
@@ -150,7 +163,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
-        raise AcklakeError(f"Cannot read the settings in {path}: {error.strerror}. Check the path.") from None
+        raise AcklakeError(
+            f"Cannot read the settings in {safe_to_show(str(path))}: {error.strerror}. Check the path."
+        ) from None
     except (tomllib.TOMLDecodeError, FormatError) as error:
         raise AcklakeError(f"{path} is not valid TOML: {error}. Correct that line.") from None
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from acklake.model.findings import STANDING_RULES
-from acklake.settings.section import Section
+from acklake.settings.section import Place, Section
 
 PORTS = {"none": 25, "starttls": 587, "tls": 465}
 BARE_ADDRESS = r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@[A-Za-z0-9.-]+"
@@ -47,7 +47,7 @@ Addresses = Annotated[list[Address], BeforeValidator(_listed)]
 
 
 class Mail(Section):
-    host: str | None = None
+    host: Place | None = None
     port: int = Field(587, gt=0, lt=65536)
     security: Literal["none", "starttls", "tls"] = "starttls"
     ca: Path | None = None
@@ -104,7 +104,7 @@ class Alerts(Section):
 class Report(Section):
     schedule: str = "12 7 * * *"  # cron, in UTC
     days: int = Field(1, ge=1, le=366)
-    dashboard_url: Annotated[str, AfterValidator(_web_address)] | None = None
+    dashboard_url: Annotated[Place, AfterValidator(_web_address)] | None = None
     queries: dict[str, str] = Field(default_factory=dict)  # offered on the SQL page, by title
 
 

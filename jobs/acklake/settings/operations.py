@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from acklake.settings.section import Section
+from acklake.settings.section import Place, Section
 
 Days = Annotated[float | None, Field(gt=0, le=36_500)]
 
@@ -37,7 +37,7 @@ class Drills(Section):
     """What the weekly DAG runs, and the defaults of `acklake drill`."""
 
     scenarios: list[str] = Field(["kill", "partition", "rolling-restart", "truncate"], min_length=1)
-    servers: list[str] = Field(["nats-server"], min_length=1)  # programs, never addresses
+    servers: list[Place] = Field(["nats-server"], min_length=1)  # programs, never addresses
     sync_intervals: list[str] = Field(["default"], min_length=1)
     nodes: int = 3
     seed: int | None = Field(None, ge=0, le=10**18)

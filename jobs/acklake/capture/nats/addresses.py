@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from acklake.errors import AcklakeError
+from acklake.text.logins import safe_to_show
 
 _SCHEME = re.compile(r"\s*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _ENDPOINT = re.compile(r"/(jsz|varz|healthz|raftz|connz|routez|accountz|streaming(/\w*)?)$")
@@ -34,10 +35,20 @@ def is_url(text: str) -> bool:
 def parse_addresses(text: str, default_scheme: str | None = None) -> list[Address]:
     """One URL, or several with commas between them as the NATS CLI takes them."""
     # A comma in a password is followed by an @ before any new URL starts.
-    urls = [url.strip() for url in re.split(r",(?![^/]*@)", text) if url.strip()]
+    pieces = re.split(rf",(?={_SCHEME.pattern})", text, flags=re.IGNORECASE)
+    urls = [url.strip() for piece in pieces for url in re.split(r",(?!.*@)", piece, flags=re.DOTALL) if url.strip()]
     if default_scheme:
         urls = [url if is_url(url) else f"{default_scheme}://{url}" for url in urls]
-    return [_parse(url) for url in urls or [text]]
+    addresses = []
+    for url in urls or [text]:
+        try:
+            addresses.append(_parse(url))
+        except ValueError:
+            # The piece may be the start of a password, so only the whole text can be made safe.
+            shown = safe_to_show(text if "@" in text else url, is_address=True)
+            escaping = " In a password, write / as %2F, # as %23, ? as %3F and a comma as %2C." if "@" in text else ""
+            raise AcklakeError(f"{shown!r} is not a URL of a NATS server. {_FORMS}{escaping}") from None
+    return addresses
 
 
 def connection_problem(error: BaseException) -> str:
@@ -55,18 +66,14 @@ def connection_problem(error: BaseException) -> str:
 
 
 def _parse(url: str) -> Address:
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-        # An @ after the host means that a password with a / or a # was taken for the host.
-        if not host or "@" in parts.path + parts.query + parts.fragment or not re.fullmatch(r"[\w.:%-]+", host):
-            raise ValueError
-        host.encode("idna")
-        if parts.scheme not in ("http", "https", "nats", "tls"):
-            raise ValueError
-    except ValueError:
-        escaping = " In a password, write / as %2F, # as %23 and ? as %3F." if "@" in url else ""
-        raise AcklakeError(f"{_for_display(url)} is not a URL of a NATS server. {_FORMS}{escaping}") from None
+    parts = urlsplit(url)
+    host, port = parts.hostname, parts.port
+    # An @ after the host means that a password with a / or a # was taken for the host.
+    if not host or "@" in parts.path + parts.query + parts.fragment or not re.fullmatch(r"[\w.:%-]+", host):
+        raise ValueError
+    host.encode("idna")
+    if parts.scheme not in ("http", "https", "nats", "tls"):
+        raise ValueError
     path = parts.path.rstrip("/")
     base = _ENDPOINT.sub("", path)
     if parts.scheme in ("nats", "tls"):
@@ -74,8 +81,3 @@ def _parse(url: str) -> Address:
     place = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
     user, password = (part and unquote(part) for part in (parts.username, parts.password))
     return Address(f"{parts.scheme}://{place}{base}", user, password, path.startswith(f"{base}/streaming"))
-
-
-def _for_display(url: str) -> str:
-    scheme = match[0] if (match := _SCHEME.match(url)) else ""
-    return repr(scheme + url.removeprefix(scheme).rpartition("@")[2].partition("?")[0])

@@ -18,6 +18,7 @@ from acklake.errors import AcklakeError, FormatError
 from acklake.settings import Cluster, Login, Probe
 from acklake.text.decoding import decode_text
 from acklake.text.documents import parse_document
+from acklake.text.logins import safe_to_show
 from acklake.text.quantities import parse_duration
 
 _VARIABLES = {
@@ -195,7 +196,10 @@ def _read_context(name: str | None) -> dict[str, Any]:
         return parse_document(file.read_bytes())
     except (OSError, FormatError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise AcklakeError(f"Cannot read the NATS context {name}: {cause}. Choose one from: nats context ls.") from None
+        shown = safe_to_show(name or "")
+        raise AcklakeError(
+            f"Cannot read the NATS context {shown}: {cause}. Choose one from: nats context ls."
+        ) from None
 
 
 def _timeout_variable() -> float | None:

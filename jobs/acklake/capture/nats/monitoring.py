@@ -19,6 +19,7 @@ from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, Document, pars
 CHANNELS_PER_PAGE = 1024
 MAX_CHANNEL_PAGES = 1000
 _USE_MONITORING_PORT = "give the URL of the server's monitoring port, usually http://HOST:8222"
+_SPEAKS_NATS = "this port speaks NATS, not HTTP (a client port takes nats:// and a system-account login)"
 
 
 class _NoAnswer(Exception):
@@ -78,6 +79,10 @@ class _Port:
     async def _read_jetstream(self) -> ServerRecord:
         jsz = await self._get(jetstream.JSZ_QUERY)
         record = jetstream.reduce_jsz([jsz])
+        if jetstream.lists_too_few(record):
+            with suppress(_NoAnswer, FormatError):
+                again = await self._get(jetstream.JSZ_QUERY)
+                jsz, record = again, jetstream.reduce_jsz([again])
         # Asked second, on the same connection, so that a load balancer most likely leads to the same server.
         with suppress(_NoAnswer, FormatError):
             identity = jetstream.validate(jetstream.Identity, await self._get("varz"))
@@ -92,6 +97,10 @@ class _Port:
             return False
 
     async def _read_streaming(self) -> ServerRecord:
+        record = await self._read_channels()
+        return await self._read_channels() if record.jsz and record.error else record
+
+    async def _read_channels(self) -> ServerRecord:
         pages: list[Document] = []
         while not pages or pages[-1].get("count") == CHANNELS_PER_PAGE:
             if len(pages) == MAX_CHANNEL_PAGES:
@@ -117,8 +126,8 @@ class _Port:
         except TimeoutError:
             seconds = self.session.timeout.total
             raise _NoAnswer(f"no answer within {seconds:g} s; check the server, or raise the timeout") from None
-        except aiohttp.ClientResponseError:
-            raise FormatError("it is not HTTP (a client port takes nats://)") from None
+        except aiohttp.ClientResponseError as error:
+            raise FormatError(_SPEAKS_NATS if "INFO {" in error.message else "it is not HTTP") from None
         except aiohttp.ClientPayloadError:
             raise FormatError("it is cut off or damaged") from None
         except (aiohttp.ClientError, OSError) as error:

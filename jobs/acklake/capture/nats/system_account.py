@@ -12,11 +12,12 @@ from nats.aio.msg import Msg
 from pydantic import BaseModel
 
 from acklake.capture import jetstream, names
+from acklake.capture.clusters.parts import domain_of
 from acklake.capture.nats.addresses import Address
 from acklake.capture.nats.connection import NOT_PERMITTED, Connection
 from acklake.errors import FormatError
 from acklake.lake.raw import Reject
-from acklake.model.snapshot import ApiError, ServerRecord
+from acklake.model.snapshot import ApiError, Group, ServerRecord
 from acklake.settings import Cluster
 from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, parse_document
 
@@ -26,6 +27,7 @@ _DETAILS = dict.fromkeys(("accounts", "streams", "consumer", "config", "raft"), 
 _REQUESTS: dict[str, dict[str, int]] = {JSZ: {**_DETAILS, "limit": jetstream.ALL_ACCOUNTS}, VARZ: {}}
 # Nothing marks the last reply. This long is left for servers that nobody expects, such as one thought offline.
 GRACE_S = 0.2
+GRACE_FOR_LEAVES_S = 1.0  # they are often far away
 _NOT_SYSTEM = "the login is not in the system account; use a system-account user, or the monitoring ports"
 _NOT_PERMITTED = f"{NOT_PERMITTED}; allow it to publish to {JSZ} and {VARZ} and to subscribe to its inbox"
 
@@ -46,7 +48,10 @@ async def read_system_account(addresses: Sequence[Address], login: Cluster) -> t
         for way in ways_in:
             # One broadcast reaches every server, unless the cluster is split.
             if way.server_id and way.server_id not in answers:
-                answers = await way.ask() | answers
+                replies = await way.ask()
+                if any(map(jetstream.lists_too_few, replies.values())):
+                    replies |= {server_id: record for server_id, record in (await way.ask()).items() if record.jsz}
+                answers = replies | answers
     finally:
         await asyncio.gather(*(way.close() for way in ways_in))
     for way in reversed(ways_in):
@@ -70,6 +75,7 @@ class _WayIn(Connection):
     async def ask(self) -> dict[str, ServerRecord]:
         """The records by server id."""
         self._done.clear()
+        self._records, self._identities = {}, {}
         with suppress(TimeoutError, errors.Error, OSError):
             async with asyncio.timeout(self.timeout_s):
                 inbox = self.client.new_inbox()
@@ -78,7 +84,9 @@ class _WayIn(Connection):
                     reply_to, headers = f"{inbox}.{subject.rpartition('.')[2]}", {"Accept-Encoding": "gzip"}
                     await self.client.publish(subject, json.dumps(options).encode(), reply_to, headers)
                 await self._done.wait()
-                await asyncio.sleep(GRACE_S)
+                has_leaves = any(identity.leafnodes for identity in self._identities.values())
+                await asyncio.sleep(GRACE_FOR_LEAVES_S if has_leaves else GRACE_S)
+                await self._done.wait()  # for the rest of a domain that was first heard of meanwhile
         for server_id, identity in self._identities.items():
             late = ServerRecord(server="", error=f"no JSZ reply within {self.timeout_s:g} s; raise the timeout")
             if self._records:
@@ -109,24 +117,35 @@ class _WayIn(Connection):
                 self._add(sender, ServerRecord(server="", error=self.problem))
         if self._all_answered():
             self._done.set()
+        else:
+            self._done.clear()
 
     def _add(self, sender: jetstream.Identity, record: ServerRecord) -> None:
         jetstream.identify(record, sender)
         self._records[sender.server_id] = record
 
     def _all_answered(self) -> bool:
-        """Whether the whole meta group has answered, but for those that its leader knows to be offline."""
-        members = {record.server: record.jsz.meta_cluster for record in self._records.values() if record.jsz}
-        if not members or self._identities.keys() != self._records.keys():
+        """Each JetStream domain has a meta group of its own, so a leaf's reply never stands in for one of the hub's."""
+        if self.server_id not in self._records or self._identities.keys() != self._records.keys():
             return False
-        groups = [group for group in members.values() if group]
-        led = [group for name, group in members.items() if group and group.leader == name]
-        offline = {peer.name for group in led for peer in group.replicas if peer.offline}
-        return len(members.keys() | offline) >= max((group.cluster_size or 0 for group in groups), default=0)
+        domains: dict[str | None, dict[str, Group | None]] = {}
+        for record in self._records.values():
+            if record.jsz:
+                domains.setdefault(domain_of([record]), {})[record.server] = record.jsz.meta_cluster
+        return bool(domains) and all(map(_is_whole, domains.values()))
 
     def _fail(self, problem: str) -> None:
         self.problem = _NOT_PERMITTED if problem == NOT_PERMITTED else problem
         self._done.set()
+
+
+def _is_whole(members: dict[str, Group | None]) -> bool:
+    """Whether the whole meta group has answered, but for those that its leader knows to be offline."""
+    groups = {name: group for name, group in members.items() if group}
+    offline = {
+        peer.name for name, group in groups.items() if group.leader == name for peer in group.replicas if peer.offline
+    }
+    return len(groups.keys() | offline) >= max((group.cluster_size or 0 for group in groups.values()), default=0)
 
 
 def _inflate(data: bytes) -> bytes:

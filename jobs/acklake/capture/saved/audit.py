@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, RootModel
 
 from acklake.capture import jetstream, names
+from acklake.capture.clusters.parts import with_silent
 from acklake.capture.snapshot import snapshot_capture
 from acklake.errors import FormatError
 from acklake.lake.raw import Capture, Reject
@@ -40,8 +41,8 @@ def is_audit_archive(path: Path) -> bool:
         return False
 
 
-def read_audit_archive(path: Path, cluster: str | None) -> Capture:
-    """One capture. A server with a damaged entry is silent, and the others still count."""
+def read_audit_archive(path: Path, cluster: str | None) -> list[Capture]:
+    """One capture for each JetStream domain. A server with a damaged entry is silent, and the others still count."""
     try:
         with zipfile.ZipFile(path) as zipped:
             archive = _Archive(zipped)
@@ -50,8 +51,13 @@ def read_audit_archive(path: Path, cluster: str | None) -> Capture:
         records, rejects = [], [Reject(source=path.name, reason=f"{error}; {_GATHER_AGAIN}")]
     if not any(record.jsz for record in records):
         empty = Reject(source=path.name, reason=f"it holds the state of no stream; {_GATHER_AGAIN}")
-        return Capture("unreadable", "audit", cluster, rejects=tuple(rejects or [empty]))
-    return snapshot_capture(records, source="audit", cluster=cluster, captured_at=captured_at, rejects=rejects)
+        return [Capture("unreadable", "audit", cluster, rejects=tuple(rejects or [empty]))]
+    return [
+        snapshot_capture(
+            part, source="audit", cluster=cluster, captured_at=captured_at, rejects=[] if place else rejects
+        )
+        for place, part in enumerate(with_silent(records, named=cluster is not None))
+    ]
 
 
 class _Archive:
@@ -94,6 +100,8 @@ class _Archive:
                 rejects.append(Reject(source=f"{file}, server {server}", reason=str(record.error)))
             if record.error == jetstream.NO_STREAMS:
                 record.error = f"the archive lists none of its streams; {_GATHER_AGAIN}"
+            elif record.jsz and record.error:
+                record.error = record.error.replace(jetstream.LIST_ALL, f"{_GATHER_AGAIN} or a filter")
             record.server = server
             names.rename_unnamed(record, names.UNNAMED if len(servers) == 1 else server)
             records.append(record)

@@ -31,7 +31,7 @@ def read_snapshots(
     pasted = [paste for file in saved for paste in file.pasted]
     _name_servers(sightings, saved)
     for path in archives:
-        yield audit.read_audit_archive(path, cluster)
+        yield from audit.read_audit_archive(path, cluster)
     for found in into_rounds(sightings, one_cluster=cluster is not None):
         yield _round_capture(found, cluster)
     if pasted:

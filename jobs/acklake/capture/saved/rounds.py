@@ -6,6 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+from acklake.capture.clusters.parts import domain_of, hub_first, with_silent
+from acklake.capture.jetstream import note_unlisted
 from acklake.capture.names import peer_names
 from acklake.capture.saved.saved_file import Sighting
 from acklake.capture.snapshot import cluster_name
@@ -23,10 +25,19 @@ def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, lis
 
 
 def into_rounds(sightings: list[Sighting], *, one_cluster: bool) -> list[Round]:
-    """The sightings must be named. Unless they are known to be of one cluster, clusters are kept apart."""
+    """The sightings must be named. Domains are kept apart, and so are clusters unless they are known to be one."""
     places = _by_place(sightings)
     clusters = places if one_cluster else [cluster for place in places for cluster in _by_cluster(place)]
-    return [found for cluster in clusters for found in _split(_without_copies(cluster))]
+    domains = [domain for cluster in clusters for domain in _by_domain(cluster, named=one_cluster)]
+    if one_cluster and any(domain_of([each.record]) for each in sightings):  # the first to land takes the name
+        domains.sort(key=lambda domain: hub_first([each.record for each in domain]))
+    return [found for domain in domains for found in _split(_without_copies(domain))]
+
+
+def _by_domain(sightings: list[Sighting], *, named: bool) -> list[list[Sighting]]:
+    parts = with_silent([each.record for each in sightings], named=named)
+    places = {id(record): place for place, part in enumerate(parts) for record in part}
+    return list(group_by(sightings, lambda each: places[id(each.record)]).values())
 
 
 def _by_place(sightings: list[Sighting]) -> list[list[Sighting]]:
@@ -86,7 +97,7 @@ def _join_page(first: Sighting, page: Sighting) -> bool:
     if {account.name for account in so_far.account_details} & {account.name for account in more.account_details}:
         return False
     so_far.account_details += more.account_details
-    first.record.partial = sum(len(account.stream_detail) for account in so_far.account_details) < first.stream_count
+    note_unlisted(first.record, first.stream_count)
     return True
 
 

@@ -1,11 +1,18 @@
 """From a setting to a storage."""
 
+import re
 from pathlib import Path
 
 from acklake.errors import AcklakeError
 from acklake.lake.head import record_format
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.settings import Settings
+from acklake.text.logins import safe_to_show
+
+# As a folder, it would quietly hold what was meant for a bucket. A folder of such a name is written ./NAME.
+_MISTYPED_URL = re.compile(
+    r"\s*([a-z][a-z0-9+.-]+:[/\\]|(s3[an]?|gc?s|abfss?|hdfs|file|https?|arn)([:;]|//)|[^/:@]+:.*@)", re.IGNORECASE
+)
 
 
 def open_storage(settings: Settings) -> Storage:
@@ -28,12 +35,15 @@ def open_source(settings: Settings, location: str) -> Storage:
 
 def _open(settings: Settings, location: str, setting: str) -> Storage:
     scheme, separator, rest = location.partition("://")
-    if not separator:
+    fix = "Correct --lake, ACKLAKE_LAKE or the lake in the settings" if setting == "--lake" else f"Correct {setting}"
+    if not location.strip():
+        raise AcklakeError(f"An empty location is neither a folder nor s3://bucket/prefix. {fix}.")
+    if not separator and not _MISTYPED_URL.match(location):
         return FolderStorage(Path(location))
-    if scheme == "file":
+    if scheme == "file" and rest.strip():
         return FolderStorage(Path(rest))
-    if scheme in ("s3", "s3a") and rest.strip("/"):
+    if scheme in ("s3", "s3a") and re.fullmatch(r"[\w.-]+(/.*)?", rest):
         from acklake.lake.storage.s3 import S3Storage  # boto3 is slow to import
 
         return S3Storage(location, settings.s3, setting)
-    raise AcklakeError(f"{location} is neither a folder nor s3://bucket/prefix. Correct {setting}.")
+    raise AcklakeError(f"{safe_to_show(location)} is neither a folder nor s3://bucket/prefix. {fix}.")

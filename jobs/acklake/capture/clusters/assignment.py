@@ -1,0 +1,58 @@
+"""A survey of live servers as one capture for each cluster. Silent servers go to the cluster that they were in."""
+
+import hashlib
+import re
+
+from acklake.capture.clusters.parts import Part
+from acklake.capture.clusters.register import Register
+from acklake.capture.live import Survey
+from acklake.lake.raw import Capture
+from acklake.lake.state import get_state, put_state
+from acklake.lake.storage.base import Storage
+from acklake.model.snapshot import ServerRecord
+from acklake.settings import Cluster
+
+_ONLY_OTHERS = "only servers of other JetStream domains answered; check this cluster and its leaf connections"
+
+
+def assign(storage: Storage, name: str | None, cluster: Cluster, survey: Survey) -> list[Capture]:
+    """The cluster that was asked for comes first. There is none if it has no name and has never answered."""
+    key = _key(name, cluster, survey)
+    before = get_state(storage, "names", key) or {}
+    homes: dict[str, str] = before.get("homes", {})
+    clusters = dict(zip(_names(Register(storage), name, survey), map(list, survey.parts), strict=True))
+    present = {*clusters, *(homes.get(_place(record)) for record in survey.silent)}
+    last = before.get("cluster")
+    own = name or (last if last in present else next(iter(clusters), last))
+    if not own:
+        return []
+    answering = {_place(record): each for each, part in clusters.items() for record in part}
+    for record in survey.silent:
+        clusters.setdefault(homes.get(_place(record), own), []).append(record)
+    after = {"cluster": own, "homes": homes | answering}
+    if after != before and (before or not name or len(clusters) > 1):
+        put_state(storage, "names", key, after)
+    own_servers = clusters.pop(own, None) or [ServerRecord(server=survey.urls[0], error=_ONLY_OTHERS)]
+    return [survey.capture(each, part) for each, part in {own: own_servers, **clusters}.items()]
+
+
+def _names(register: Register, name: str | None, survey: Survey) -> list[str]:
+    if name:
+        return register.names_under(name, survey.parts, _at_every_url(survey))
+    names: list[str] = []
+    for part in survey.parts:
+        names.append(register.name_for(survey.own_name(part), part, taken=names))
+    return names
+
+
+def _at_every_url(survey: Survey) -> Part | None:
+    return next((part for part in survey.parts if {record.address for record in part} >= set(survey.urls)), None)
+
+
+def _place(record: ServerRecord) -> str:
+    return record.address or record.server
+
+
+def _key(name: str | None, cluster: Cluster, survey: Survey) -> str:
+    urls = sorted(re.sub(r"//[^/]*@", "//", url) for url in cluster.urls or survey.urls)
+    return hashlib.sha256(repr(name or (urls, cluster.context)).encode()).hexdigest()[:16]
