@@ -32,7 +32,7 @@ class RunDetails(BaseModel):
     nodes: list[str] = []
     nodes_from: str | None = None
     concurrency: int | None = None
-    sync_interval: str | None = None  # "always", or a duration as Go writes it
+    sync_interval: str | None = None  # "always", a duration as Go writes it, or "unknown" if it was neither
     sync_interval_s: float | None = None
     lazyfs: bool | None = None
     results_valid: str | None = None

@@ -5,12 +5,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 UNKNOWN = "-"
+UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def readable(name: str) -> str:
+    """A file's name that can be stored and printed: a byte that is no UTF-8 is spelled like `\\xe9`."""
+    spelled = UNDECODED_BYTE.sub(lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", name)
+    return spelled.encode(errors="backslashreplace").decode()
 
 
 def plain(text: Any) -> str:
     """Other people's text, without the control characters that a terminal would obey."""
-    return CONTROL.sub("\ufffd", str(text))
+    return CONTROL.sub("\ufffd", readable(str(text)))
 
 
 def number(value: float | None) -> str:

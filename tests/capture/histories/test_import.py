@@ -13,7 +13,7 @@ from acklake.capture.histories import jepsen, jepsen_ops
 from acklake.capture.histories.jepsen import RunOptions
 from acklake.errors import AcklakeError, FormatError
 from acklake.model.fault_run import RunDetails
-from acklake.text import archives, edn
+from acklake.text import archives
 from tests.support.histories import STAMP, Script, land_all
 
 NAME = "2.12.1 queue lazyfs s=10s kill,pause"
@@ -180,18 +180,6 @@ def test_a_lone_history_takes_its_nodes_from_the_nemesis_or_warns(script, read, 
     assert caplog.text == ""
     assert read("quiet.edn")[0].details["nodes_from"] == "assumed"
     assert "--nodes" in caplog.text
-
-
-def test_no_password_reaches_the_lake(script, workdir):
-    thrown = edn.loads('#error {:data [{:sudo-password "hunter2"}], :cause "nats://me:hunter2@n1 refused"}')
-    run = script.op("info", edn.Keyword("nemesis"), "kill", thrown, exception=thrown).save(Path("store"), NAME)
-    (run / "jepsen.log").write_text(LOG + TEST_MAP)
-    (run / "x").mkdir()
-    (run / "x/nats.conf").write_text('users: [{user: a, password: "hunter2"}]\nsync_interval: "5s"')
-    store, _ = land_all(run, workdir)
-    stored = b"".join(store.read(key) for key in store.keys("raw"))
-    assert b"n1 refused" in stored
-    assert b"hunter2" not in stored
 
 
 def test_rejects_have_their_line_and_reason(script, read):

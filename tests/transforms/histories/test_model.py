@@ -1,5 +1,6 @@
 """Seeded random histories: Spark's masks against plain sets."""
 
+import hashlib
 import random
 import re
 from collections import Counter
@@ -45,6 +46,18 @@ def position(message):
     if pair:
         return int(pair[1]), int(pair[2])
     return (-1, int(message)) if re.fullmatch(r"\d{1,18}", message) else (message, 0)
+
+
+def as_stored(op):
+    """The op's value, with a digest for each message of no known form."""
+
+    def stored(value):
+        text = edn.dumps(value)
+        is_known = value is None or isinstance(position(text)[0], int)
+        return text if is_known else f'#sha256 "{hashlib.sha256(text.encode()).hexdigest()}"'
+
+    is_batch = op["f"].name == "fetch" and op["value"] is not None
+    return f"[{' '.join(map(stored, op['value']))}]" if is_batch else stored(op["value"])
 
 
 def losses(acked, read):
@@ -98,7 +111,7 @@ def test_spark_agrees_with_sets(runs, seed):
     assert {name: run["run_verdicts"][0][name] for name in verdict} == verdict
     assert pick(run["node_verdicts"], *nodes[0]) == pick(nodes, *nodes[0])
     assert sorted((op["index"], op["time_ns"], op["type"], op["f"], op["value"]) for op in run["history_ops"]) == [
-        (op["index"], op["time"], op["type"].name, op["f"].name, edn.dumps(op["value"])) for op in script.ops
+        (op["index"], op["time"], op["type"].name, op["f"].name, as_stored(op)) for op in script.ops
     ]
     for node in (node for node in nodes if node["node"] in read_on):
         windows = [window for window in run["loss_windows"] if window["node"] == node["node"]]

@@ -199,8 +199,8 @@ def test_publishes_and_errors_are_kept(runs):
         ('"5-0"', "n3", "unknown", 7_000_000, None),
     ]
     assert pick((op for op in run["history_ops"] if op["error"]), "f", "process", "error", "extra") == [
-        ("crash", "5", '"a, b}"', "{:exception {:via [{:type a.B$c}]}}"),
-        ("fetch", "1", '[:no-client "n2 is down"]', None),
+        ("crash", "5", ":withheld", "{:exception {:via [{:type a.B$c}]}}"),
+        ("fetch", "1", "[:no-client]", None),
     ]
 
 

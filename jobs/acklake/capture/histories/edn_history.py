@@ -1,7 +1,7 @@
 """Cuts a history, in EDN or JSON and in any layout, into ops.
 
-Nearly every line that Jepsen prints is *plain*: the six standard keys in their order, perhaps an `:error`, and no
-comma, brace or escape inside a value. One regular expression passes thousands of those at a time, unparsed, and
+Nearly every line that Jepsen prints is *plain*: the six standard keys in their order, perhaps an `:error`, and only
+values that `allowed` would keep whole. One regular expression passes thousands of those at a time, unparsed, and
 Spark splits them at their commas. Only the rest goes through a real parser.
 """
 
@@ -11,15 +11,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from acklake.capture.histories.allowed import ERROR_KIND, FUNCTION, MESSAGE, NUMBER
 from acklake.errors import FormatError
 from acklake.text import edn
 
 MAX_OP_CHARS = 16 << 20
 
-_NUMBER = r"(?:[1-9][0-9]{0,17}+|0)"
-_MESSAGE = rf'(?:"{_NUMBER}-{_NUMBER}"|{_NUMBER})'
-_KEYWORD = r":[\w?!*/.-]++"
-_SCALAR = rf'(?:-?{_NUMBER}|{_KEYWORD}|nil|true|false|"[\w :./-]*+")'
+_SCALAR = rf"(?:-?{NUMBER}|nil|true|false)"
+_ERROR = rf"(?::{ERROR_KIND}|\[:{ERROR_KIND}\])"
 
 
 def _vector_of(item: str) -> str:
@@ -28,15 +27,15 @@ def _vector_of(item: str) -> str:
 
 def _lines_of(f_and_value: str) -> re.Pattern[str]:
     head = r"\{:index \d{1,18}+, :time \d{1,18}+, :type :(?:invoke|ok|fail|info), :process \d{1,18}+, :f "
-    return re.compile(rf"(?:{head}(?:{f_and_value})(?:\}}\n|, :error {_FLAT}\}}\n))++", re.ASCII)
+    return re.compile(rf"(?:{head}(?:{f_and_value})(?:\}}\n|, :error {_ERROR}\}}\n))++", re.ASCII)
 
 
 _FLAT = rf"(?:{_SCALAR}|{_vector_of(f'(?:{_SCALAR}|{_vector_of(_SCALAR)})')})"
 # Spark relies on this: in a plain line, a message is "WRITER-COUNTER" or a number, spelled in only one way.
 _PLAIN_LINES = {
-    "publish": _lines_of(rf":publish, :value {_MESSAGE}"),
-    "fetch": _lines_of(rf":fetch, :value (?:nil|{_vector_of(_MESSAGE)})"),
-    None: _lines_of(rf"(?!:(?:publish|fetch|next-message),){_KEYWORD}, :value {_FLAT}"),
+    "publish": _lines_of(rf":publish, :value {MESSAGE}"),
+    "fetch": _lines_of(rf":fetch, :value (?:nil|{_vector_of(MESSAGE)})"),
+    None: _lines_of(rf"(?!:(?:publish|fetch|next-message),):{FUNCTION}, :value {_FLAT}"),
 }
 _STANDARD_KEYS = ("index", "time", "type", "process", "f", "value")
 _FIELD = "|".join(rf":{key} (?P<{key}>[^,{{}}\n]++)" for key in _STANDARD_KEYS)

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from acklake.capture.histories import drills
+from acklake.capture.histories import allowed, drills
 from acklake.capture.histories import jepsen_settings as sources
-from acklake.capture.histories.jepsen_ops import History, is_history, printable
+from acklake.capture.histories.jepsen_ops import History, is_history
 from acklake.capture.histories.jepsen_settings import Log, RunOptions
 from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import Capture
-from acklake.model.drill import DETAILS_FILE, SOURCE, DrillDetails
+from acklake.model.drill import DETAILS_FILE, SOURCE
 from acklake.model.fault_run import RunDetails
+from acklake.text.words import readable
 
 __all__ = ["RunOptions", "is_run", "read_run"]
 
@@ -52,13 +53,27 @@ def read_run(path: Path, options: RunOptions, workdir: Path) -> Iterator[Capture
         return
     run_log = sources.read_log(folder) if folder else Log()
     drill, snapshots = drills.read_recording(folder) if folder else (None, [])
-    name = printable(drill.test_name if drill else _test_name(folder, run_log) if folder else path.name)
-    label = printable(f"{name}/{folder.name}/{source.name}") if folder else name
-    history = History(source, label, Path(tempfile.mkdtemp(dir=workdir)))
+    full_name = readable(drill.test_name if drill else _test_name(folder, run_log) if folder else path.name)
+    name = allowed.name_of_test(full_name) if folder else full_name
+    label = f"{name}/{allowed.name_of_test(readable(folder.name))}/{source.name}" if folder else name
+    valid, results = sources.read_results(folder) if folder else (None, {})
+    # The most trusted first. The last two know the nodes' names but not their order.
+    told = {
+        "drill": sources.from_drill(drill) if drill else RunOptions(),
+        "flag": options,
+        "log": run_log.test_map,
+        "name": sources.from_name(full_name),
+        "command line": run_log.command_line,
+        "results": RunOptions(nodes=sources.in_natural_order(set(results) - {""}) or None),
+        "folders": sources.from_node_folders(folder) if folder else RunOptions(),
+    }
+    nodes = {allowed.node_name(node) for each in told.values() for node in each.nodes or ()}
+    history = History(source, label, Path(tempfile.mkdtemp(dir=workdir)), nodes)
     if not history.op_count:
         cause = f"line {history.rejects[0].line}: {history.rejects[0].reason}" if history.rejects else "it is empty"
         raise FormatError(f"{label} holds no op ({cause}); check that it is a Jepsen history")
-    details = _details(name, history, folder, run_log, options, drill)
+    details = _details(name, history, told)
+    details.drill, details.results_valid, details.results = drill, valid, results if details.judged else {}
     if details.nodes_from == "assumed":
         log.warning("%s does not name its nodes, so n1 to n5 are assumed; --nodes sets them", label)
     started_at = drill.started_at if drill else (folder and sources.parse_time(folder.name)) or run_log.started_at
@@ -72,7 +87,7 @@ def read_run(path: Path, options: RunOptions, workdir: Path) -> Iterator[Capture
         rejects=tuple(history.rejects),
         # Not the folder's name, which a copy changes. The log's tells a whole run from its history alone,
         # whose settings are guesses.
-        identity=f"{history.sha256.hexdigest()} {printable(drill.cluster if drill else run_log.name or '')}",
+        identity=f"{history.sha256.hexdigest()} {readable(drill.cluster if drill else run_log.name or '')}",
     )
 
 
@@ -127,20 +142,9 @@ def _test_name(folder: Path, run_log: Log) -> str:
     return run_log.name or (folder.parent.name if is_dated or folder.name in LINK_NAMES else folder.name)
 
 
-def _details(
-    name: str, history: History, folder: Path | None, run_log: Log, options: RunOptions, drill: DrillDetails | None
-) -> RunDetails:
+def _details(name: str, history: History, told: dict[str, RunOptions]) -> RunDetails:
     judged = history.is_queue_workload
-    valid, results = sources.read_results(folder) if folder else (None, {})
-    # The most trusted first. The last three know the nodes' names but not their order.
-    told = {
-        "drill": sources.from_drill(drill) if drill else RunOptions(),
-        "flag": options,
-        "log": run_log.test_map,
-        "name": sources.from_name(name),
-        "command line": run_log.command_line,
-        "results": RunOptions(nodes=sources.in_natural_order(set(results) - {""}) or None),
-        "folders": sources.from_node_folders(folder) if folder else RunOptions(),
+    told = told | {
         "history": RunOptions(nodes=sources.nodes_in_history(history.nemesis) or None),
         "assumed": RunOptions(nodes=sources.JEPSEN_DEFAULT_NODES if judged else None),
     }
@@ -152,6 +156,7 @@ def _details(
     nodes = told[nodes_from].nodes or () if nodes_from else ()
     # Whatever says if LazyFS was on would also have named a sync interval, had one been set.
     sync = first("sync_interval") or (sources.SERVER_DEFAULT_SYNC if judged and first("lazyfs") is not None else None)
+    seconds = sources.sync_seconds(sync) if sync else None
     named = sources.TEST_NAME.fullmatch(name)
     return RunDetails(
         test_name=name,
@@ -159,14 +164,11 @@ def _details(
         op_count=history.op_count,
         nemesis=history.nemesis,
         workload="queue" if judged else named and named["workload"],
-        nats_version=first("nats_version") if judged else options.nats_version,
-        nodes=list(nodes),
+        nats_version=allowed.version(first("nats_version") if judged else told["flag"].nats_version),
+        nodes=list(map(allowed.node_name, nodes)),
         nodes_from=nodes_from,
         concurrency=first("concurrency") or (sources.THREADS_PER_NODE * len(nodes) if judged else None),
-        sync_interval=sync,
-        sync_interval_s=sources.sync_seconds(sync) if sync else None,
+        sync_interval="unknown" if sync and seconds is None else sync,
+        sync_interval_s=seconds,
         lazyfs=first("lazyfs"),
-        results_valid=valid,
-        results=results if judged else {},
-        drill=drill,
     )

@@ -6,12 +6,12 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from acklake.capture.histories import edn_history
+from acklake.capture.histories import allowed, edn_history
 from acklake.errors import FormatError
 from acklake.lake.raw import Reject
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES, NemesisOp
@@ -24,7 +24,7 @@ MAX_REJECTS = 10_000
 OP_TYPES = ("invoke", "ok", "fail", "info")
 READS = ("fetch", "next-message")
 
-_LOGIN_IN_URL = re.compile(r"(?<=://)[^\s/@]++(?=@)")
+Row = dict[str, Any]  # of PARSED_FILE
 
 
 def is_history(path: Path) -> bool:
@@ -37,7 +37,7 @@ def is_history(path: Path) -> bool:
             if isinstance(piece, edn_history.PlainLines):
                 return True
             op = _fields(piece) if isinstance(piece, edn_history.Form) else {}
-            if _name(op.get("type")) in OP_TYPES and op.keys() & {"f", "process"}:
+            if _type(op) in OP_TYPES and op.keys() & {"f", "process"}:
                 return True
     except FormatError:
         pass
@@ -45,9 +45,9 @@ def is_history(path: Path) -> bool:
 
 
 class History:
-    """One pass over a history file."""
+    """One pass over a history file. `nodes` are those that the run's settings name."""
 
-    def __init__(self, source: Path, label: str, folder: Path) -> None:
+    def __init__(self, source: Path, label: str, folder: Path, nodes: Collection[str]) -> None:
         self.files = {name: folder / name for name in (*PLAIN_FILES.values(), PARSED_FILE)}
         self.op_count = 0
         self.nemesis: list[NemesisOp] = []
@@ -55,7 +55,8 @@ class History:
         self.sha256 = hashlib.sha256()
         self._label = label
         self._client_fs: set[str | None] = set()
-        self._copy(source)
+        self._faults: list[tuple[Row, Any]] = []  # each with its value as it came, until every node is known
+        self._copy(source, nodes)
 
     @property
     def is_queue_workload(self) -> bool:
@@ -63,7 +64,7 @@ class History:
         fs = self._client_fs
         return "publish" in fs and (bool(fs.intersection(READS)) or fs <= {"publish", "crash"})
 
-    def _copy(self, source: Path) -> None:
+    def _copy(self, source: Path, nodes: Collection[str]) -> None:
         with ExitStack() as stack:
             out = {name: stack.enter_context(path.open("wb")) for name, path in self.files.items()}
             for piece in edn_history.scan(self._blocks(source)):
@@ -75,19 +76,19 @@ class History:
                     self._reject(piece.reason, piece.line)
                 else:
                     try:
-                        op = _reduce(_fields(piece), self.op_count)
+                        op = _reduce(fields := _fields(piece), self.op_count)
                     except FormatError as error:
                         self._reject(str(error), piece.line)
                     else:
-                        out[PARSED_FILE].write(f"{json.dumps(op)}\n".encode())
-                        self._note_parsed(op)
-
-    def _note_parsed(self, op: dict[str, Any]) -> None:
-        self.op_count += 1
-        if op["process"] == "nemesis":
-            self.nemesis.append(NemesisOp.model_validate(op))
-        else:
-            self._client_fs.add(op["f"])
+                        self.op_count += 1
+                        if op["process"] == "nemesis":
+                            self._faults.append((op, fields.get("value")))
+                        else:
+                            self._client_fs.add(op["f"])
+                            out[PARSED_FILE].write(f"{json.dumps(op)}\n".encode())
+            for op in _with_allowed_values(self._faults, nodes):
+                self.nemesis.append(NemesisOp.model_validate(op))
+                out[PARSED_FILE].write(f"{json.dumps(op)}\n".encode())
 
     def _reject(self, reason: str, line: int) -> None:
         if len(self.rejects) >= MAX_REJECTS:
@@ -98,14 +99,14 @@ class History:
         self.rejects.append(Reject(source=self._label, line=line, reason=reason))
 
     def _blocks(self, source: Path) -> Iterator[str]:
-        allowed = archives.expansion_limit(source)
+        room = archives.expansion_limit(source)
         # Bytes that are no text stay distinct from each other, so two messages never become one.
         decoder = codecs.getincrementaldecoder(encoding_of(read_start(source, SNIFF_BYTES)[0]))("backslashreplace")
         try:
             with _open(source) as file:
                 while block := file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-                    allowed -= len(block)
-                    if allowed < 0:
+                    room -= len(block)
+                    if room < 0:
                         raise FormatError(f"it expands more than {archives.MAX_EXPANSION}-fold; gunzip it first")
                     self.sha256.update(block)
                     yield with_unix_line_ends(decoder.decode(block))
@@ -119,15 +120,14 @@ def _open(path: Path) -> Any:
     return gzip.open(path) if is_gzip else path.open("rb")
 
 
-def _reduce(op: dict[str, Any], position: int) -> dict[str, Any]:
-    """An op as a row of PARSED_FILE."""
-    kind, f = _name(op.pop("type", None)), _name(op.pop("f", None))
+def _reduce(op: dict[str, Any], position: int) -> Row:
+    """A nemesis op's value is withheld here, and given by `_with_allowed_values`."""
+    kind, f, process = _type(op), allowed.function(op.get("f")), allowed.process(op.get("process"))
     if kind not in OP_TYPES:
         raise FormatError("it is not an op: its :type is not :invoke, :ok, :fail or :info")
-    index, time = _integer(op.pop("index", None)), _integer(op.pop("time", None))
-    has_value = "value" in op
-    process, value, error = _name(op.pop("process", None)), op.pop("value", None), op.pop("error", None)
-    messages = _messages(kind, f, value) if process != "nemesis" else []
+    index, time = _integer(op.get("index")), _integer(op.get("time"))
+    edn.dumps(op.get("value"))  # refuses JSON that is nested too deeply
+    value, messages = (allowed.WITHHELD, []) if process == "nemesis" else _client_value(kind, f, op.get("value"))
     if messages and f in READS and not re.fullmatch("[0-9]{1,18}", process or ""):
         raise FormatError("it is a read without a process number, so it belongs to no node")
     return {
@@ -136,26 +136,26 @@ def _reduce(op: dict[str, Any], position: int) -> dict[str, Any]:
         "type": kind,
         "process": process,
         "f": f,
-        "value": _text(value) or ("nil" if has_value else None),
-        "error": _text(error),
-        "extra": _text({edn.Keyword(key): item for key, item in op.items()} or None),
-        "messages": messages,
+        "value": edn.dumps(value) if "value" in op else None,
+        "error": _text(allowed.error(op.get("error"))),
+        "extra": _text(allowed.extra(op)),
+        "messages": list(map(edn.dumps, messages)),
     }
 
 
-def _messages(kind: str, f: str | None, value: Any) -> list[str]:
-    """The messages that an op published or read, each as EDN."""
-    if f == "publish":
-        return [printable(edn.dumps(value))]
-    if kind != "ok" or f not in READS or value is None:
-        return []
+def _client_value(kind: str, f: str | None, value: Any) -> tuple[Any, list[Any]]:
+    """What is kept of the value, and the messages that the op published or read."""
+    if f != "publish" and f not in READS:
+        return allowed.other_value(value), []
     is_batch = f == "fetch" and isinstance(value, tuple | list | frozenset)
-    return [printable(edn.dumps(message)) for message in (value if is_batch else [value])]
+    messages = list(map(allowed.message, value if is_batch else [value]))
+    counts = f == "publish" or (kind == "ok" and value is not None)
+    return messages if is_batch else messages[0], messages if counts else []
 
 
-def printable(text: str) -> str:
-    """With bytes that were no UTF-8 spelled as escapes."""
-    return text.encode(errors="backslashreplace").decode()
+def _with_allowed_values(faults: list[tuple[Row, Any]], nodes: Collection[str]) -> Iterator[Row]:
+    known = {*nodes, *allowed.nodes_shown((op["f"], value) for op, value in faults)}
+    return (op | {"value": op["value"] and edn.dumps(allowed.fault_value(value, known))} for op, value in faults)
 
 
 def _fields(form: edn_history.Form) -> dict[str, Any]:
@@ -172,23 +172,9 @@ def _integer(value: Any) -> int | None:
     raise FormatError("its :index or :time is not an integer")
 
 
-def _name(value: Any) -> str | None:
-    return None if value is None else printable(edn.name_of(value) or edn.dumps(value)).removeprefix(":")
+def _type(op: dict[str, Any]) -> str:
+    return (edn.name_of(op.get("type")) or "").removeprefix(":")
 
 
 def _text(value: Any) -> str | None:
-    if value is None:
-        return None
-    text = edn.dumps(value)
-    return printable(edn.dumps(_redacted(value)) if "password" in text or "@" in text else text)
-
-
-def _redacted(value: Any) -> Any:
-    """Exceptions from clients and from Jepsen's SSH layer quote their settings."""
-    if isinstance(value, str):
-        return _LOGIN_IN_URL.sub("***", value)
-    if isinstance(value, dict):
-        return {key: "***" if "password" in edn.dumps(key) else _redacted(item) for key, item in value.items()}
-    if isinstance(value, edn.Tagged):
-        return edn.Tagged(value.tag, _redacted(value.value))
-    return [_redacted(item) for item in value] if isinstance(value, tuple | list | frozenset) else value
+    return None if value is None else edn.dumps(value)

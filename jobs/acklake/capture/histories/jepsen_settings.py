@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from acklake.capture.histories import allowed
 from acklake.errors import FormatError
 from acklake.model.drill import DrillDetails
 from acklake.model.fault_run import NemesisOp
@@ -128,8 +129,9 @@ def read_results(folder: Path) -> tuple[str | None, dict[str, dict[str, int]]]:
     workload = edn.fields(results.get("workload")) or results
     figures = {"": _counts(workload, _COUNTS + _LOST_COUNTS) | _counts(edn.fields(workload.get("lost")), _LOST_COUNTS)}
     for node, lost in edn.fields(workload.get("lost-on-node")).items():
-        figures[node] = _counts(edn.fields(lost), _LOST_COUNTS)
-    return edn.dumps(workload["valid?"]).lstrip(":") if "valid?" in workload else None, figures
+        figures[allowed.node_name(node)] = _counts(edn.fields(lost), _LOST_COUNTS)
+    valid = edn.dumps(workload["valid?"]) if type(workload.get("valid?")) is bool else "unknown"
+    return valid if "valid?" in workload else None, figures
 
 
 def nodes_in_history(nemesis: list[NemesisOp]) -> tuple[str, ...]:
