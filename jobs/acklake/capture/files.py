@@ -11,8 +11,10 @@ from acklake.capture.stores import folders, layout
 from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import Capture, Reject
 from acklake.text import archives
+from acklake.text.words import readable
 
 MAX_ARCHIVE_DEPTH = 3
+MAX_NAME_BYTES = 255
 
 
 def read_evidence(
@@ -27,7 +29,26 @@ def read_evidence(
         yield from search.visit(path)
     yield from folders.read_stores(search.stream_folders, cluster, given=paths, unpacked=search.unpacked)
     beside_stores = bool(search.stream_folders)
-    yield from replies.read_snapshots(search.other_files, cluster, named=set(paths), beside_stores=beside_stores)
+    files = _under_readable_names(search.other_files, workdir)
+    named = {files[path] for path in paths if path in files}
+    yield from replies.read_snapshots(list(files.values()), cluster, named=named, beside_stores=beside_stores)
+
+
+def _under_readable_names(files: list[Path], workdir: Path) -> dict[Path, Path]:
+    """Saved replies name servers and rejects by their paths. If one is no UTF-8, all are read through links."""
+    if all(readable(str(file.absolute())) == str(file.absolute()) for file in files):
+        return {file: file for file in files}
+    root = Path(tempfile.mkdtemp(dir=workdir))
+    links: dict[Path, Path] = {}
+    for file in files:
+        parts = (readable(part).encode()[-MAX_NAME_BYTES:] for part in layout.absolute(file).parts[1:])
+        link = root.joinpath(*(part.decode(errors="ignore") for part in parts))
+        if link.is_symlink():  # two names are spelled alike
+            link = link.parent / str(len(links)) / link.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file.absolute())
+        links[file] = link
+    return links
 
 
 class _Search:
@@ -62,7 +83,7 @@ class _Search:
                 self.other_files.append(path)
         except (FormatError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-            yield Capture("unreadable", "file", rejects=(Reject(source=path.name, reason=reason),))
+            yield Capture("unreadable", "file", rejects=(Reject(source=readable(path.name), reason=reason),))
 
     def _unpack(self, archive: Path, depth: int) -> Path:
         if depth >= MAX_ARCHIVE_DEPTH:

@@ -12,22 +12,27 @@ from pathlib import Path, PurePosixPath
 from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import HISTORY_NAMES, LINK_NAMES
 from acklake.errors import AcklakeError
+from acklake.lake.raw import Capture, Reject
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.base import Entry, FolderStorage, Storage
 from acklake.lake.storage.location import open_for_landing, open_source
 from acklake.model.drill import SOURCE
 from acklake.pipeline.capture import Landed, land_all
 from acklake.settings import Settings
+from acklake.text.words import readable
 
 log = logging.getLogger(__name__)
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2")
 HISTORY_SUFFIXES = (".edn", ".edn.gz", ".json", ".json.gz")
+NOT_UTF_8 = "its key is not UTF-8, so it cannot be fetched; upload it under another name"
 OF_A_CLUSTER = ("snapshot", "ledger")  # a test's files can hold these, and they are not to pass for production's
 
 
 def sweep(settings: Settings, location: str) -> list[Landed]:
     """A run is read once, and again only if its files change."""
+    if location.startswith("s3") and "://" in location and readable(location) != location:
+        raise AcklakeError(f"{readable(location)} is not UTF-8, as a prefix on S3 must be. Correct sweep.sources.")
     source = open_source(settings, location)
     lake = open_for_landing(settings)
     record = _digest(source.location)
@@ -39,14 +44,15 @@ def sweep(settings: Settings, location: str) -> list[Landed]:
         if fingerprint in seen:
             continue
         if any(file.modified_at > settled for file in files):
-            log.info("%s has just changed, and is left for the next sweep", source.uri(str(run)))
+            log.info("%s has just changed, and is left for the next sweep", readable(source.uri(str(run))))
             continue
-        with _on_disk(source, run, files) as path, tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
-            captures = list(read_evidence([path], Path(workdir)))
+        with _on_disk(source, run, files) as (path, lost), tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
+            captures = list(read_evidence([path], Path(workdir))) if path.exists() else []
+            captures += [Capture("unreadable", "file", rejects=lost)] if lost else []
             landed += land_all(lake, (c for c in captures if c.kind not in OF_A_CLUSTER or c.source == SOURCE))
         if captures or run.name.endswith(ARCHIVE_SUFFIXES):  # a run that Jepsen is still writing gives none
             seen.add(fingerprint)
-            put_state(lake, "swept", record, {"source": source.location, "runs": sorted(seen)})
+            put_state(lake, "swept", record, {"source": readable(source.location), "runs": sorted(seen)})
     return landed
 
 
@@ -67,28 +73,32 @@ def _runs(entries: list[Entry]) -> dict[PurePosixPath, list[Entry]]:
 
 
 @contextmanager
-def _on_disk(source: Storage, run: PurePosixPath, files: list[Entry]) -> Iterator[Path]:
+def _on_disk(source: Storage, run: PurePosixPath, files: list[Entry]) -> Iterator[tuple[Path, tuple[Reject, ...]]]:
+    """The run, and those of its files that cannot be fetched."""
     if isinstance(source, FolderStorage):
-        yield source.root / run
+        yield source.root / run, ()
         return
     with tempfile.TemporaryDirectory(prefix="acklake-") as scratch:
         # The folders above a run name its test and its start.
         root = Path(scratch, *(part for part in source.location.split("/")[2:] if part != ".."))
-        for file in files:
-            _fetch(source, file, root / file.key)
-        yield root / run
+        lost = [file for file in files if not _fetch(source, file, root / file.key)]
+        yield root / run, tuple(Reject(source=source.uri(file.key), reason=NOT_UTF_8) for file in lost)
 
 
-def _fetch(source: Storage, file: Entry, target: Path) -> None:
+def _fetch(source: Storage, file: Entry, target: Path) -> bool:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as copy:
             copy.writelines(source.chunks(file.key))
         os.utime(target, (file.modified_at.timestamp(),) * 2)
     except KeyError:
+        target.unlink()
+        if "\ufffd" in file.key:  # boto3 lists such a byte as this mark, so the key cannot be asked for
+            return False
         raise AcklakeError(f"{source.uri(file.key)} was removed during the sweep. Sweep again.") from None
     except OSError as error:
         raise AcklakeError(f"Cannot copy {source.uri(file.key)}: {error.strerror}. Make room in TMPDIR.") from None
+    return True
 
 
 def _digest(value: object) -> str:

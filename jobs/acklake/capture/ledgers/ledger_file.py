@@ -15,6 +15,7 @@ from acklake.lake.raw import ACKS_FILE, Capture, Reject
 from acklake.model.readings import Ack
 from acklake.text.decoding import decode_text, read_start
 from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE
+from acklake.text.words import readable
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +30,17 @@ def is_ledger_file(path: Path) -> bool:
 
 
 def ledger_capture(path: Path, cluster: str | None) -> Capture:
+    name = readable(path.name)
     data, intact = read_start(path, MAX_DOCUMENT_BYTES + 1)
     if len(data) > MAX_DOCUMENT_BYTES:
         raise FormatError(f"{TOO_LARGE}; split the ledger into several files")
     ledger = read_ledger(decode_text(data))
-    rejects = tuple(_rejects(path.name, ledger, intact=intact))
+    rejects = tuple(_rejects(name, ledger, intact=intact))
     if not ledger.acks:
-        empty = Reject(source=path.name, reason="it is a ledger with no ack in it; check the program that writes it")
+        empty = Reject(source=name, reason="it is a ledger with no ack in it; check the program that writes it")
         return Capture("unreadable", "file", cluster, rejects=rejects or (empty,))
     if ledger.zoneless:
-        log.warning("%s has times without a zone, which are read as UTC.", path.name)
+        log.warning("%s has times without a zone, which are read as UTC.", name)
     acks = sorted(_with_accounts(ledger.acks))
     return Capture(
         kind="ledger",
