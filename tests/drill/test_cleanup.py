@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from acklake.drill.lab.disks import Disk
+from acklake.drill.lab.leftovers import clear_leftovers
 from acklake.drill.nemesis import Nemesis
 from acklake.errors import AcklakeError
 from tests.support.command import run_command
@@ -67,6 +68,29 @@ def test_after_its_time_limit(server, scratch, monkeypatch):
     monkeypatch.setattr("acklake.pipeline.drill.MOST_EXTRA_S", -597)
     assert "stopped after 3 s" in run_command("drill", "power-cut", "--server", server, "--duration", "600", code=3).err
     assert leftovers(scratch) == []
+
+
+def test_after_sigkill_the_next_drill_does_it_and_leaves_root_nothing(server, scratch, monkeypatch):
+    command = [sys.executable, "-m", "acklake", "drill", "power-cut", "--server", server, "--duration", "600"]
+    monkeypatch.setenv("SUDO_UID", "1234")
+    monkeypatch.setenv("SUDO_GID", "1235")
+    monkeypatch.setattr("sys.dont_write_bytecode", sys.dont_write_bytecode)
+    places = ["--lake", "home/lake", "--keep", "home/kept/drills"]
+    process = spawn([*command, *places], "drill.log")
+    try:
+        wait_for(lambda: len(servers_in(scratch)) == len(list(scratch.glob("*/n?.log"))) == 3, "three servers")
+        process.kill()
+        process.wait()
+        assert len(leftovers(scratch)) > 3 * 3
+        outcome = run_command("drill", "none", "--server", server, "--duration", "1s", *places)
+        assert "Removed what a killed drill left" in outcome.err
+        assert leftovers(scratch) == []
+    finally:
+        kill_tree(process)
+        clear_leftovers()
+    written = [Path("home"), *Path("home").rglob("*")]
+    assert {"manifest.json", "history.edn", "n1.log"} < {path.name for path in written}
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in written} == {(1234, 1235)}
 
 
 def test_a_cut_drops_what_was_not_synced_and_keeps_what_was(scratch):

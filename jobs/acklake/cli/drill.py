@@ -1,6 +1,8 @@
 """The command that breaks a throwaway cluster."""
 
 import logging
+import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,6 +42,8 @@ def drill(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Break a throwaway cluster on this machine, and add its history and snapshots to the lake."""
+    if "SUDO_UID" in os.environ:
+        sys.dont_write_bytecode = True  # or root would own the caches of the user's install
     from acklake.pipeline import drill as step
 
     settings = options.settings(config, lake=lake)

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import shutil
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import aiohttp
 from acklake.drill.history import History
 from acklake.drill.lab.disks import Disk
 from acklake.drill.lab.network import Network
+from acklake.drill.lab.scratch import scratch_folder
 from acklake.drill.lab.servers import Servers
 from acklake.drill.nemesis import Nemesis
 from acklake.drill.plan import Plan
@@ -48,7 +48,7 @@ async def _record(plan: Plan, look: Look, out: Path) -> DrillDetails:
     scenario = SCENARIOS[plan.scenario]
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=2)) as http:
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="acklake-drill-")))
+            folder = stack.enter_context(scratch_folder())
             network = Network()
             stack.callback(network.close)
             servers = Servers(plan, folder, network, http)

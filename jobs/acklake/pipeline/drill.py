@@ -6,6 +6,7 @@ import random
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import product
@@ -13,13 +14,17 @@ from pathlib import Path
 
 from acklake.capture.live import capture_cluster
 from acklake.drill.lab.disks import require_disks
+from acklake.drill.lab.leftovers import clear_leftovers
+from acklake.drill.lab.scratch import scratch_folder
+from acklake.drill.ownership import handed_back
 from acklake.drill.plan import Plan, check_sync_interval, find_binary
 from acklake.drill.record import record_drill
 from acklake.drill.scenarios import SCENARIOS
 from acklake.drill.tasks import beside, deferred_signals, until_signalled
 from acklake.errors import AcklakeError
 from acklake.lake.raw import server_records
-from acklake.lake.storage.location import open_for_landing
+from acklake.lake.storage.base import FolderStorage, Storage
+from acklake.lake.storage.location import open_for_landing, open_storage
 from acklake.model.drill import DrillDetails, Snapshot
 from acklake.pipeline.capture import land_files
 from acklake.settings import Cluster, Settings
@@ -31,6 +36,7 @@ log = logging.getLogger(__name__)
 MOST_EXTRA_S = 600
 SNAPSHOT_TIMEOUT_S = 1.5
 ROOM_PER_NODE_BYTES = 300 << 20
+LANDING_WRITES = ("head.json", ".swap.lock", "raw", "inbox", "state")
 
 
 @dataclass(frozen=True)
@@ -63,26 +69,30 @@ def plan_drills(wanted: Drills) -> list[Plan]:
 def drill(settings: Settings, wanted: Drills, keep: Path | None = None) -> Outcome:
     """Run the drills, and land each as it ends. One that fails stops no other. `keep` is a folder for recordings."""
     plans, outcome = plan_drills(wanted), Outcome()
+    clear_leftovers()
     _require_room(min(len(plans), wanted.at_once) * wanted.nodes * ROOM_PER_NODE_BYTES)
     with deferred_signals() as noted:
         if any(SCENARIOS[plan.scenario].cuts_power for plan in plans):
             require_disks()
-        storage = open_for_landing(settings)
+        with _for_its_owner(open_storage(settings)):
+            storage = open_for_landing(settings)
         waiting = list(enumerate(plans, 1))
 
         async def work() -> None:
             while waiting:
                 number, plan = waiting.pop(0)
                 log.info("Drill %s of %s: %s, seed %s", number, len(plans), plan, plan.seed)
-                with tempfile.TemporaryDirectory(prefix="acklake-drill-") as scratch:
-                    folder = _new_folder(keep or Path(scratch), plan)
+                with scratch_folder() as scratch:
+                    folder = _new_folder(keep or scratch, plan)
                     try:
-                        details = await _record_in_time(plan, folder)
+                        with handed_back(folder):
+                            details = await _record_in_time(plan, folder)
                     except (AcklakeError, OSError) as error:
                         outcome.failures.append(f"The drill {plan} failed. {error}")
                         continue
                     # Snapshots first, and the history last.
-                    *snapshots, run = land_files(storage, [folder], None, None)
+                    with _for_its_owner(storage):
+                        *snapshots, run = land_files(storage, [folder], None, None)
                     outcome.drilled.append(Drilled(run.manifest.capture_id, details, len(snapshots)))
 
         async def work_until_signalled() -> None:
@@ -109,10 +119,15 @@ def _look(urls: Mapping[str, str]) -> Snapshot:
     return Snapshot(captured_at=captured_at, servers=named)
 
 
+def _for_its_owner(lake: Storage) -> AbstractContextManager[None]:
+    return handed_back(lake.root, LANDING_WRITES) if isinstance(lake, FolderStorage) else nullcontext()
+
+
 def _new_folder(parent: Path, plan: Plan) -> Path:
     name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{plan.scenario}-{plan.binary.version}-{plan.sync_in_force}"
     try:
-        (parent / name).mkdir(parents=True)
+        with handed_back(parent / name):
+            (parent / name).mkdir(parents=True)
     except OSError as error:
         raise AcklakeError(f"Cannot write to {parent}: {error.strerror}. Choose another --keep.") from None
     return parent / name

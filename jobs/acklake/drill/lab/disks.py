@@ -9,9 +9,9 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from acklake.drill.lab.scratch import scratch_folder
 from acklake.errors import AcklakeError
 
 IMAGE_BYTES = 128 << 20
@@ -37,7 +37,7 @@ class Disk:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._unmount()
+        self.unmount()
 
     def sync(self) -> None:
         _call("sync", "--file-system", self.folder)
@@ -50,7 +50,7 @@ class Disk:
                 break
         else:
             raise AcklakeError(f"{self._image} kept changing after its server was killed. Run the drill again.")
-        self._unmount()
+        self.unmount()
         self._write_image(copy)
         self._mount()
 
@@ -65,7 +65,7 @@ class Disk:
     def _mount(self) -> None:
         _call("mount", "-t", "ext4", "-o", "loop,nodev,nosuid,noexec", self._image, self.folder)
 
-    def _unmount(self) -> None:
+    def unmount(self) -> None:
         if self.folder.is_mount():
             try:
                 _call("umount", self.folder)
@@ -79,7 +79,7 @@ def require_disks() -> None:
     if sys.platform != "linux" or os.geteuid() != 0:
         raise AcklakeError(f"{NEEDS}, and this is not {'root' if sys.platform == 'linux' else 'Linux'}. {advice}")
     try:
-        with tempfile.TemporaryDirectory(prefix="acklake-drill-") as folder, Disk(Path(folder, "trial")):
+        with scratch_folder() as folder, Disk(folder / "trial"):
             pass
     except AcklakeError as error:
         raise AcklakeError(f"{NEEDS}. {error} {advice}") from None

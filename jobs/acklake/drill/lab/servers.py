@@ -85,10 +85,10 @@ class Servers:
             self._processes[node].wait()
 
     def last_words(self, node: str) -> str:
-        """Why it exited, without its prefix or this machine's paths."""
+        """Why it exited, without its prefix, its password or this machine's paths."""
         lines = self.log(node).read_text(encoding="utf-8", errors="replace").strip().splitlines() or ["an empty log"]
         line = next((line for line in reversed(lines) if "[FTL]" in line or line.startswith("panic")), lines[-1])
-        return line.rpartition("[FTL] ")[2].replace(f"{self._folder}/", "")[:200]
+        return line.rpartition("[FTL] ")[2].replace(f"{self._folder}/", "").replace(self.password, "***")[:200]
 
     def check_logs(self) -> None:
         for node in self._processes:
