@@ -5,12 +5,16 @@ set -uo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:$PWD/.tools/bin:$PWD/.tools/conda/bin
 
+# The program may have a name of its own, so that two versions can stand side by side.
 from_go() {
-    local program=$1 module=$2
+    local program=$1 module=$2 built
     command -v "$program" >/dev/null && return
     echo "Building $program into .tools/bin (once)" >&2
-    GOBIN=$PWD/.tools/bin go install "$module" ||
-        echo "$program is missing. Install Go and run this again, or put a release of $module on PATH." >&2
+    mkdir -p .tools/bin
+    built=$(mktemp -d "$PWD/.tools/build.XXXXXX") || return
+    { GOBIN=$built go install "$module" && mv "$built"/* ".tools/bin/$program"; } ||
+        echo "$program is missing. Install Go and run this again, or put a release of $module on PATH as $program." >&2
+    rm -rf "$built"
 }
 
 from_conda_forge() {
@@ -23,6 +27,8 @@ from_conda_forge() {
 }
 
 from_go nats-server github.com/nats-io/nats-server/v2@v2.15.3
+# A batch of direct gets can deadlock this version, and a test shows that probes do not.
+from_go nats-server-2.12.1 github.com/nats-io/nats-server/v2@v2.12.1
 from_go nats github.com/nats-io/natscli/nats@v0.5.0
 from_go nats-streaming-server github.com/nats-io/nats-streaming-server@v0.25.6
 from_conda_forge weed seaweedfs=4.18

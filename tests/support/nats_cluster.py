@@ -4,7 +4,8 @@ import asyncio
 import json
 import signal
 import urllib.request
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nats
@@ -28,14 +29,27 @@ class NatsCluster:
 
     `config` is added to each server's configuration, and `jetstream` to its jetstream block. Both can be changed
     for one node through `self.config[node]` and `self.jetstream[node]`, which count from its next start.
-    `login` holds the nats-py options with which `run` connects.
+    `login` holds the nats-py options with which `run` connects. `binary` names the program, and so the version;
+    `self.binary[node]` changes it for one node.
     """
 
-    def __init__(self, folder, nodes=3, *, name="lab", config="", jetstream="", accounts=ACCOUNTS, login=APP_LOGIN):
+    def __init__(
+        self,
+        folder,
+        nodes=3,
+        *,
+        name="lab",
+        config="",
+        jetstream="",
+        accounts=ACCOUNTS,
+        login=APP_LOGIN,
+        binary="nats-server",
+    ):
         self.folder = Path(folder)
         self.name = name
         self.accounts = accounts
         self.login = login
+        self.binary = defaultdict(lambda: binary)
         self.nodes = []
         self.ports, self.config, self.jetstream, self._processes = {}, {}, {}, {}
         for _ in range(nodes):
@@ -104,6 +118,15 @@ class NatsCluster:
 
     def kill(self, node):
         kill(self._processes.pop(node))
+
+    @contextmanager
+    def paused(self, node):
+        """The server keeps its connections, and answers nothing."""
+        self._processes[node].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes[node].send_signal(signal.SIGCONT)
 
     def monitor(self, node, endpoint):
         """A monitoring reply, such as that of "jsz?streams=true"."""
@@ -202,7 +225,7 @@ class NatsCluster:
         return self.monitor(node, "routez")["num_routes"] == per_peer * (len(self.running) - 1)
 
     def _spawn(self, node):
-        server = find_tool("nats-server", "make servers")
+        server = find_tool(self.binary[node], "make servers")
         self.folder.mkdir(parents=True, exist_ok=True)
         file = self.folder / f"{node}.conf"
         file.write_text(self._configuration(node))

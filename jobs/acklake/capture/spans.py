@@ -32,6 +32,24 @@ def is_disputed(span: Span) -> bool:
     return len({(copy.state, copy.digest) for copy in span.copies}) > 1
 
 
+def joined(earlier: Span, later: Span) -> Span | None:
+    """Two neighbours as one span, if each replica has the same to say of both."""
+
+    def pattern(span: Span) -> list[object]:
+        digests = [copy.digest for copy in span.copies]
+        return [(copy.server, copy.state, copy.detail, digests.index(copy.digest)) for copy in span.copies]
+
+    def both(first: Copy, last: Copy) -> Copy:
+        digest = first.digest and hashlib.sha256(f"{first.digest}{last.digest}".encode()).hexdigest()[:32]
+        return first.model_copy(update={"digest": digest, "last_ts": last.last_ts})
+
+    if pattern(earlier) != pattern(later):
+        return None
+    messages = (earlier.messages or 0) + (later.messages or 0)
+    copies = list(map(both, earlier.copies, later.copies))
+    return Span(from_seq=earlier.from_seq, to_seq=later.to_seq, messages=messages, copies=copies)
+
+
 def _pattern(row: Sequence[Entry]) -> list[tuple[str, str | None, int]]:
     """Each replica's state, and which replica it agrees with."""
     digests = [entry.digest for entry in row]

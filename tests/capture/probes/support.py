@@ -1,8 +1,14 @@
 """A real cluster whose probe has only the permissions in infra/."""
 
 import gzip
+import json
 import shutil
+import time
+from collections import namedtuple
 from contextlib import contextmanager
+from unittest.mock import patch
+
+from nats.aio.client import Client
 
 from acklake.lake.raw import READINGS_FILE
 from acklake.lake.storage.base import FolderStorage
@@ -35,10 +41,11 @@ LOGIN = {"account": "APP", "user": "probe", "password": "probe-secret", "inbox_p
 # With this limit the server chooses small blocks, each of 376 messages of this size.
 SMALL_BLOCKS = {"max_bytes": 127_000, "allow_direct": True}
 SIZE, PER_BLOCK = 50, 376
+HELD_BY_ALL = {(node, "held") for node in ("n1", "n2", "n3")}
 
 
-def probed_cluster(folder, nodes=3):
-    return NatsCluster(folder / "nats", nodes, accounts=ACCOUNTS)
+def probed_cluster(folder, nodes=3, **options):
+    return NatsCluster(folder / "nats", nodes, accounts=ACCOUNTS, **options)
 
 
 class Watch:
@@ -55,6 +62,27 @@ class Watch:
         self.captures += [look(self.storage, self.target) for _ in range(times)]
         lines = gzip.decompress(self.captures[-1].files[READINGS_FILE]).splitlines()
         return {(reading.stream, reading.source): reading for reading in map(Reading.model_validate_json, lines)}
+
+
+Request = namedtuple("Request", "subject body at")
+
+
+@contextmanager
+def recorded_requests():
+    """What the probes send meanwhile. A subscriber would change the traces."""
+    requests, publish = [], Client.publish
+
+    async def recording(client, subject, payload=b"", reply="", headers=None):
+        if reply.startswith(LOGIN["inbox_prefix"]):
+            requests.append(Request(subject, json.loads(payload) if payload[:1] == b"{" else {}, time.monotonic()))
+        await publish(client, subject, payload, reply, headers)
+
+    with patch.object(Client, "publish", recording):
+        yield requests
+
+
+def states(reading):
+    return {(copy.server, copy.state) for span in reading.spans for copy in span.copies}
 
 
 @contextmanager

@@ -31,8 +31,8 @@ from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.system
 
-# A: rolled back everywhere. B: the same, without direct get. C: n3 keeps the old messages. D: a flipped bit on n2.
-# E: a flipped bit in its only copy.
+# A: rolled back everywhere. B: the same, without direct get. C: n3 keeps the old messages. D: a flipped bit on n2,
+# where a mirror has the message. E: a flipped bit in its only copy.
 COPIES = {"A": 3, "B": 3, "C": 3, "D": 3, "E": 1}
 ON_DISK = COPIES | {"ACKLAKE_CANARY": 3, "L": 3}
 SYNCED, SEEN, AT_THE_END = PER_BLOCK, 2 * PER_BLOCK, 1000
@@ -75,6 +75,7 @@ def recorded(tmp_path_factory):
     with probed_cluster(tmp_path_factory.mktemp("faults")) as cluster:
         for stream, copies in COPIES.items():
             cluster.create_stream(stream, **SMALL_BLOCKS | {"num_replicas": copies, "allow_direct": stream != "B"})
+        cluster.create_stream("MIRROR_OF_D", mirror={"name": "D"})
         watches = {name: Watch(cluster, name, streams=[name], anchors=name < "D", scrub=True) for name in COPIES}
         watches["no past"] = Watch(cluster, "no past", streams=["C"], anchors=False, scrub=True)
         watches["counters"] = Watch(cluster, "counters", streams=["A"], anchors=False, scrub=True)

@@ -1,19 +1,41 @@
 """The budget, what the probes say when they cannot read, and what they keep out of the lake."""
 
+import asyncio
 import gzip
 import hashlib
 import io
 import json
+import re
+from itertools import pairwise
 from pathlib import Path
 
+import nats
 import pyarrow.parquet as pq
 import pytest
 
+from acklake.capture.live import capture_cluster
+from acklake.capture.probes.account import probe_account
+from acklake.capture.probes.progress import Progress
+from acklake.capture.probes.session import LEAST_REST_S
 from acklake.doctor.examination import examine
-from acklake.settings import load_settings
-from tests.capture.probes.support import LOGIN, Watch, probed_cluster, wait_for_direct_gets
+from acklake.doctor.probes import examine_probes
+from acklake.errors import AcklakeError
+from acklake.lake.raw import server_records
+from acklake.model.snapshot import ServerRecord
+from acklake.settings import Cluster, Probe, load_settings
+from tests.capture.probes.support import (
+    HELD_BY_ALL,
+    LOGIN,
+    Watch,
+    probed_cluster,
+    recorded_requests,
+    states,
+    wait_for_direct_gets,
+)
 from tests.support.command import run_command, sql
 from tests.support.damage import wait_for_copies
+from tests.support.nats_cluster import APP_LOGIN
+from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.servers
 
@@ -58,12 +80,133 @@ def test_it_stops_at_its_budget_of_requests(cluster):
 
 def test_it_says_why_a_stream_cannot_be_scrubbed(cluster):
     cluster.create_stream("NO_DIRECT")
+    wait_for_copies(cluster, "NO_DIRECT", 3)
+    reading = Watch(cluster, "why", streams=["NO_DIRECT"], scrub=True).capture()["NO_DIRECT", "scrub"]
+    assert (reading.outcome, "--allow-direct" in reading.reason) == ("could_not_verify", True)
+
+
+def test_batches_are_small_and_paced_and_neighbours_make_one_span(cluster):
+    cluster.create_stream("MANY", allow_direct=True)
+    cluster.publish("many.a", 350, 10)
+    wait_for_copies(cluster, "MANY", 3)
+    wait_for_direct_gets(cluster, ["MANY"])
+    with recorded_requests() as requests:
+        reading = Watch(cluster, "paced", streams=["MANY"], scrub=True).capture()["MANY", "scrub"]
+
+    assert "batch" not in requests[0].body  # until a server of the snapshot has answered
+    assert max(request.body.get("batch", 0) for request in requests) == 100
+    assert max(request.body.get("max_bytes", 0) for request in requests) == 128 << 10
+    assert min(later.at - earlier.at for earlier, later in pairwise(requests)) >= LEAST_REST_S
+    assert [(span.from_seq, span.to_seq, span.messages) for span in reading.spans] == [(1, 250, 250), (251, 350, 100)]
+
+
+def probe_once(cluster, servers, progress=None, **probe):
+    fields = {"urls": cluster.client_urls[:1], "streams": ["SMALL"], "scrub": True} | LOGIN | probe
+    readings = probe_account(Cluster(), Probe(**fields), servers, progress or Progress(), {})
+    return {(reading.stream, reading.source): reading for reading in readings}
+
+
+def snapshot(cluster):
+    return server_records(capture_cluster("lab", Cluster(urls=cluster.monitoring_urls)))
+
+
+@pytest.mark.parametrize("doubt", ["no version", "a silent server", "other servers answer"])
+def test_no_batch_is_sent_while_a_server_is_in_doubt(cluster, doubt):
+    servers = snapshot(cluster)
+    if doubt == "no version":
+        servers[1].version = None
+    elif doubt == "a silent server":
+        servers.append(ServerRecord(server="n4", error="no answer"))
+    else:
+        for server in servers:
+            server.jsz.server_id = "of another cluster"
+    with recorded_requests() as requests:
+        reading = probe_once(cluster, servers)["SMALL", "scrub"]
+
+    assert [request for request in requests if "batch" in request.body] == []
+    assert (reading.outcome, states(reading), sum(span.messages for span in reading.spans)) == ("read", HELD_BY_ALL, 20)
+
+
+def test_a_stream_is_left_alone_after_its_first_time_out(cluster):
+    cluster.create_stream("STUCK", allow_direct=True)
+    cluster.publish("stuck.a")
+    wait_for_copies(cluster, "STUCK", 3)
+    wait_for_direct_gets(cluster, ["STUCK"])
+    progress = Progress()
+    probe_once(cluster, snapshot(cluster), progress, streams=["STUCK"])
+    cluster.publish("stuck.a")
+    servers = snapshot(cluster)
+
+    with cluster.paused("n3"):
+        readings = probe_once(cluster, servers, progress, streams=["STUCK"], timeout_s=1)
+
+    anchor, scrub = readings["STUCK", "anchor"], readings["STUCK", "scrub"]
+    assert (anchor.outcome, scrub.outcome, scrub.requests) == ("failed", "could_not_verify", 0)
+    assert "raise the probe's timeout_s" in scrub.reason
+    assert states(probe_once(cluster, snapshot(cluster), progress, streams=["STUCK"])["STUCK", "anchor"]) == HELD_BY_ALL
+
+
+def test_an_origin_is_scrubbed_though_its_mirrors_answer_too(cluster):
     cluster.create_stream("ORIGIN", allow_direct=True)
-    cluster.create_stream("MIRROR", mirror={"name": "ORIGIN"}, mirror_direct=True)
-    readings = Watch(cluster, "why", scrub=True).capture()
-    assert "--allow-direct" in readings["NO_DIRECT", "scrub"].reason
-    assert "a mirror answers" in readings["ORIGIN", "scrub"].reason
-    assert {readings[name, "scrub"].outcome for name in ("NO_DIRECT", "ORIGIN")} == {"could_not_verify"}
+    cluster.publish("origin.early", 5)
+    cluster.publish("origin.late", 25)
+    # The second says "not found" for the late messages, from the very servers that hold them.
+    cluster.create_stream("MIRROR", mirror={"name": "ORIGIN"}, num_replicas=1)
+    cluster.create_stream("EARLY", mirror={"name": "ORIGIN", "filter_subject": "origin.early"})
+
+    async def answerers(connection):
+        replies = [await connection.request("$JS.API.DIRECT.GET.ORIGIN", b'{"seq": 1}') for _ in range(30)]
+        return {reply.headers["Nats-Stream"] for reply in replies}
+
+    wait_for(lambda: cluster.run(answerers) == {"ORIGIN", "MIRROR", "EARLY"}, "the mirrors to answer")
+    wait_for_copies(cluster, "ORIGIN", 3)
+    wait_for_direct_gets(cluster, ["ORIGIN"])
+    watch = Watch(cluster, "mirrored", streams=["ORIGIN"], scrub=True)
+    watch.capture()
+    cluster.publish("origin.late")
+    cluster.wait_until_level("ORIGIN")
+    readings = watch.capture()
+    servers = snapshot(cluster)
+    servers[0].version = None  # one message at a time, so that "not found" comes often
+
+    for reading in (*readings.values(), probe_once(cluster, servers, streams=["ORIGIN"])["ORIGIN", "scrub"]):
+        assert (reading.outcome, states(reading)) == ("read", HELD_BY_ALL)
+    assert readings["ORIGIN", "scrub"].verified_to_seq == 31
+
+
+def test_no_answer_is_credited_to_the_server_of_a_client_that_listens_in(cluster):
+    servers = snapshot(cluster)
+
+    async def overheard():
+        listener = await nats.connect(cluster.client_url("n2"), **APP_LOGIN)
+        try:
+            heard = await listener.subscribe("$JS.API.DIRECT.GET.SMALL")
+            await listener.flush()
+            while not heard.pending_msgs:  # its interest takes a moment to reach n1
+                await asyncio.to_thread(probe_once, cluster, servers)
+            return [
+                await asyncio.to_thread(probe_once, cluster, servers, urls=[url]) for url in cluster.client_urls[:2]
+            ]
+        finally:
+            await listener.close()
+
+    from_afar, from_beside = (readings["SMALL", "scrub"] for readings in asyncio.run(overheard()))
+    assert (from_afar.outcome, "end that subscription" in from_afar.reason) == ("could_not_verify", True)
+    assert (from_beside.outcome, states(from_beside)) == ("read", HELD_BY_ALL)
+
+
+def test_doctor_names_the_streams_that_cannot_be_verified_and_the_fix(cluster):
+    cluster.create_stream("INDIRECT")
+    wait_for_copies(cluster, "INDIRECT", 3)
+
+    def examined(**probe):
+        return examine_probes("lab", Watch(cluster, "doctor", streams=["INDIRECT", "SMALL"], **probe).target.cluster)
+
+    assert re.match(r"Read every replica of 1 stream\. Not every replica of APP/INDIRECT .*--allow-direct", examined())
+    with pytest.raises(AcklakeError, match=r"^Cannot verify APP/INDIRECT: .*--allow-direct"):
+        examined(scrub=True)
+    with pytest.raises(AcklakeError, match=r"^Cannot verify APP/INDIRECT, APP/SMALL: the login reaches no such stream"):
+        examined(user="other", password="other-secret")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from acklake.capture.nats.login import with_context
 from acklake.capture.probes import acks, anchors, canary, scrub
 from acklake.capture.probes.progress import Progress, StreamProgress
 from acklake.capture.probes.replicas import Replicas
-from acklake.capture.probes.session import CannotRead, Failure, OutOfBudget, Session
+from acklake.capture.probes.session import OUT_OF_BUDGET, CannotRead, Failure, OutOfBudget, Session
 from acklake.capture.probes.streams import SeenStream, seen_streams, shows_account
 from acklake.errors import AcklakeError
 from acklake.model.readings import CLOCK_SLACK, Ack, Reading, Source
@@ -34,7 +34,7 @@ def probe_account(
     account = _Account(probe, servers, progress)
     try:
         login = with_context(probe)
-        asyncio.run(account.read(login, _addresses(cluster, login), ledgers))
+        asyncio.run(account.read(login, client_addresses(cluster, login), ledgers))
     except (CannotRead, AcklakeError) as error:
         account.readings.append(account.reading(None, "login", outcome="failed", reason=str(error).rstrip(".")))
     except Exception as error:  # its text could quote a message
@@ -56,13 +56,19 @@ def try_probe(cluster: Cluster, probe: Probe, servers: Sequence[ServerRecord]) -
     return next(iter(reasons), None)
 
 
-def _addresses(cluster: Cluster, login: Probe) -> list[Address]:
+def client_addresses(cluster: Cluster, login: Probe) -> list[Address]:
     own = [address for url in login.urls for address in parse_addresses(url, "nats")]
     # The cluster's URLs may carry the system account's login.
     inherited = [Address(address.url) for url in cluster.urls for address in parse_addresses(url)]
     if addresses := [address for address in own or inherited if not address.is_http]:
         return addresses
     raise CannotRead('the probe has no client port to connect to; give it urls = ["nats://HOST:4222"]')
+
+
+def chosen_streams(probe: Probe, seen: Sequence[SeenStream]) -> list[SeenStream]:
+    """Those that anchors, scrubs and ledger look-ups read."""
+    wanted = [stream for stream in seen if any(fnmatchcase(stream.name, pattern) for pattern in probe.streams)]
+    return [stream for stream in wanted if not (probe.canary and stream.name == canary.STREAM)]
 
 
 class _Account:
@@ -74,15 +80,12 @@ class _Account:
         seen = seen_streams(servers, probe.account)
         self.name = seen[0].account if seen else probe.account
         self.canary = next((stream for stream in seen if stream.name == canary.STREAM), None)
-        wanted = [stream for stream in seen if any(fnmatchcase(stream.name, pattern) for pattern in probe.streams)]
-        self.streams = [stream for stream in wanted if not (probe.canary and stream is self.canary)]
+        self.streams = chosen_streams(probe, seen)
         for stream in filter(None, [*self.streams, self.canary]):
-            # What is known of another incarnation says nothing of this one.
-            if stream.name not in progress.streams or stream.created not in (
-                None,
-                progress.streams[stream.name].created,
-            ):
-                progress.streams[stream.name] = StreamProgress(created=stream.created)
+            if stream.is_one_stream:
+                progress.follow(stream.name, stream.identity, is_mirror=bool(stream.config.mirror))
+            else:
+                progress.streams.setdefault(stream.name, StreamProgress())
         self.is_seen_whole = all(server.jsz and not server.partial for server in servers)
         if self.is_seen_whole and seen:
             progress.streams = {
@@ -91,7 +94,7 @@ class _Account:
 
     async def read(self, login: Probe, addresses: Sequence[Address], ledgers: Ledgers) -> None:
         lacks_streams = self._lacks_streams()  # before the canary notes its stream in the progress
-        async with Session.open(login, addresses) as session:
+        async with Session.open(login, addresses, self.servers) as session:
             if self.probe.canary:
                 await self._canary(session)
             if lacks_streams:
@@ -125,19 +128,21 @@ class _Account:
             except CannotRead as error:
                 reading.outcome = "failed" if isinstance(error, Failure) else "could_not_verify"
                 reading.reason = str(error)
+        if reading.reason == OUT_OF_BUDGET and source != "anchor" and (why := session.batch_guard.objection):
+            reading.reason += f". Messages are read one at a time, because {why}"
         reading.requests, reading.bytes = int(cost.requests), int(cost.bytes)
 
     async def _canary(self, session: Session) -> None:
         with self._recording(session, canary.STREAM, "canary") as reading:
             progress = self.progress.streams.get(canary.STREAM)
             if not (self.canary and progress):
-                created = await canary.create_stream(session, self.servers)
-                if not progress or progress.created != created:
-                    progress = self.progress.streams[canary.STREAM] = StreamProgress(created=created)
+                progress = self.progress.follow(canary.STREAM, await canary.create_stream(session, self.servers))
             try:
                 if not (self.canary and progress.canary_acks):
-                    raise CannotRead("there is no earlier ack to look for")
-                replicas = _replicas(session, self.canary)
+                    raise CannotRead(
+                        "there is no earlier ack to look for; the next capture looks for those of this one"
+                    )
+                replicas = Replicas(session, self.canary)
                 await acks.look_up(replicas, progress.canary_acks, reading, session.has_spent(0.25), ours=True)
                 canary.forget_lost(progress, reading)
             except Failure:
@@ -154,7 +159,7 @@ class _Account:
                 if has_had_its_share():
                     raise OutOfBudget
                 progress.anchored_at = datetime.now(UTC)
-                await anchors.check_anchors(_replicas(session, stream, needs_all=False), progress, reading)
+                await anchors.check_anchors(Replicas(session, stream, needs_all=False), progress, reading)
 
     async def _ledgers(self, session: Session, ledgers: Ledgers, share: float) -> None:
         has_had_its_share = session.has_spent(share)
@@ -172,11 +177,12 @@ class _Account:
                 with self._recording(session, stream.name, "ledger", ledger_id=ledger_id) as reading:
                     if has_had_its_share():
                         raise OutOfBudget
-                    replicas = _replicas(session, stream)
+                    replicas = Replicas(session, stream)
                     reached[stream.name] = await acks.look_up(replicas, due, reading, has_had_its_share, ours=False)
 
     def _is_of(self, stream: SeenStream, ack: Ack) -> bool:
-        if ack.time and stream.created and ack.time + CLOCK_SLACK < stream.created:
+        created = self.progress.streams[stream.name].created
+        if ack.time and created and ack.time + CLOCK_SLACK < created:
             return False
         return ack.account in (self.name, self.probe.account) if ack.account else not stream.has_namesake()
 
@@ -190,13 +196,7 @@ class _Account:
                     raise OutOfBudget
                 progress.scrubbed_at = datetime.now(UTC)
                 share = session.has_spent(0.9 / (len(streams) - place))
-                await scrub.scrub(_replicas(session, stream), progress, reading, share)
+                await scrub.scrub(Replicas(session, stream), progress, reading, share)
             reading.wholly_verified_at = progress.wholly_verified_at
             if progress.verified:
                 reading.verified_from_seq, reading.verified_to_seq = progress.verified[-1]
-
-
-def _replicas(session: Session, stream: SeenStream, *, needs_all: bool = True) -> Replicas:
-    if why := stream.why_unreadable():
-        raise CannotRead(why)
-    return Replicas(session, stream, needs_all=needs_all)

@@ -6,7 +6,8 @@ from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
-from acklake.capture.probes.replicas import Message, Replicas
+from acklake.capture.probes.direct import Message
+from acklake.capture.probes.replicas import Replicas
 from acklake.capture.probes.session import CannotRead, OutOfBudget
 from acklake.capture.probes.streams import SeenStream
 from acklake.capture.spans import spans_of
@@ -48,9 +49,9 @@ async def look_up(
         reading.outcome = "partly_read"
         return lookups[0].acks[0].seq
     reading.outcome = "read" if lookups or not waiting else "could_not_verify"
-    reading.reason = (
-        f"retention or a purge has removed the oldest {len(waiting):,} of the messages" if waiting else None
-    )
+    if waiting:
+        fix = "" if ours else "; import ledgers sooner"
+        reading.reason = f"retention or a purge has removed the oldest {len(waiting):,} of the messages{fix}"
     return 0
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from acklake.capture.probes.direct import Message
 from acklake.capture.probes.progress import Anchor, StreamProgress
-from acklake.capture.probes.replicas import Message, Replicas
+from acklake.capture.probes.replicas import Replicas
 from acklake.capture.probes.session import CannotRead
 from acklake.capture.probes.streams import SeenStream
 from acklake.model.readings import Copy, Reading, Span, State, time_of
 
 KEPT_ANCHORS = 12
-GONE = "retention or a delete has removed the anchor's message"
+GONE = "retention or a delete has removed the anchor's message; capture more often, or set canary = true"
 
 
 async def check_anchors(replicas: Replicas, progress: StreamProgress, reading: Reading) -> None:
@@ -20,7 +21,7 @@ async def check_anchors(replicas: Replicas, progress: StreamProgress, reading: R
         progress.anchors = [anchor for anchor in progress.anchors if anchor.time > stream.last_start]
     due = [anchor for anchor in progress.anchors if anchor.seq <= stream.head]
     if not due:
-        raise CannotRead("no earlier capture gives an anchor that the stream has reached")
+        raise CannotRead("no earlier capture gives an anchor that the stream has reached; a later capture will")
     confirmed, spans = list(progress.confirmed), []
     for anchor in due:
         copies = await _look_for(replicas, anchor)
@@ -52,7 +53,7 @@ async def check_anchors(replicas: Replicas, progress: StreamProgress, reading: R
 def drop_anchor(stream: SeenStream, progress: StreamProgress) -> None:
     """Note the stream's newest message, unless its replicas disagree on it."""
     times = {state.last_ts for state in stream.states if state.last_seq == stream.head and state.messages}
-    if not stream.created or len(times) != 1 or not (time := times.pop()):
+    if not stream.is_one_stream or len(times) != 1 or not (time := times.pop()):
         return
     if (anchor := Anchor(seq=stream.head, time=time)) not in progress.anchors:
         # While nothing can be read, the oldest stay: they are from before whatever went wrong.

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from acklake.capture.probes.identity import Identity
 from acklake.model.readings import Ack
 
 
@@ -22,7 +23,8 @@ class Dispute(BaseModel):
 
 
 class StreamProgress(BaseModel):
-    created: datetime | None = None
+    created: datetime | None = None  # the earliest time at which the stream is known to have existed
+    identity: Identity | None = None  # as the last capture saw it
     anchors: list[Anchor] = []  # not looked for yet, oldest first
     confirmed: list[Anchor] = []
     anchored_at: datetime | None = None
@@ -39,6 +41,18 @@ class Progress(BaseModel):
 
     streams: dict[str, StreamProgress] = {}
     ledgers: dict[str, dict[str, int]] = {}  # by ledger and stream: the lowest sequence that has been looked for
+
+    def follow(self, name: str, identity: Identity, *, is_mirror: bool = False) -> StreamProgress:
+        """The stream's progress, which starts afresh if the name now stands for another stream."""
+        known = self.streams.get(name) or StreamProgress()
+        if not identity.is_same(known.identity or Identity(created=[known.created] if known.created else [])):
+            known = StreamProgress()
+        # A mirror's messages keep their origin's times.
+        oldest = identity.contents.first_ts if identity.contents and not is_mirror else None
+        known.created = min(filter(None, [known.created, oldest, *identity.created]), default=None)
+        known.identity = identity
+        self.streams[name] = known
+        return known
 
     def has_finished(self, ledger_id: str) -> bool:
         return ledger_id in self.ledgers and not any(self.ledgers[ledger_id].values())

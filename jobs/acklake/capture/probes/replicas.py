@@ -1,38 +1,34 @@
 """Reads a range of one stream, with no consumer: from each replica by traced direct get, or else from its leader."""
 
 import base64
-import hashlib
-import json
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from collections import defaultdict
 from typing import NamedTuple
 
-from nats.aio.msg import Msg
-
+from acklake.capture.probes.direct import NOT_REACHED, Message, digested, direct_get
+from acklake.capture.probes.identity import Identity
 from acklake.capture.probes.session import CannotRead, Failure, Session
 from acklake.capture.probes.streams import SeenStream
-from acklake.model.readings import id_digest, message_digest
+from acklake.model.snapshot import Stream
 
-BATCH_MESSAGES = 1000
-BATCH_BYTES = 1 << 20
-# Direct get picks a replica at random. This many tries for each miss a sound one about once in 50,000 reads.
+# From 2.12 a replica takes no writes while it serves a batch.
+BATCH_MESSAGES = 100
+BATCH_BYTES = 128 << 10
+# Direct get picks a replica or a mirror at random. This many tries for each miss a sound one about once in 50,000.
 TRIES_PER_REPLICA = 10
 NO_MESSAGE_FOUND, NO_STREAM_FOUND = 10037, 10059
-NOT_REACHED = "the login reaches no such stream; check that it is in the stream's account"
-_ADDED_HEADERS = {
-    f"Nats-{name}" for name in ("Stream", "Subject", "Sequence", "Time-Stamp", "Num-Pending", "Last-Sequence")
-}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class Message(NamedTuple):
-    seq: int
-    time_ns: int
-    digest: bytes  # comparable only with messages that were read in the same way
-    payload_digest: str
-    message_id: str | None
+_SILENT = (
+    "no direct get reached {servers}, as happens while a replica catches up; "
+    "if it lasts, point the probe's urls at the stream's own servers"
+)
+_OVERHEARD = (
+    "a client subscribes to the direct gets, which hides whether {servers} answered; "
+    "end that subscription, or point the probe's urls at that client's server"
+)
+_UNCLEAR = (
+    "on {servers} the replica or a mirror beside it found no message, and the answer does not say which; "
+    "if it lasts, import the store files, or place the mirror on other servers"
+)
 
 
 class Chunk(NamedTuple):
@@ -43,16 +39,21 @@ class Chunk(NamedTuple):
 class Replicas:
     def __init__(self, session: Session, stream: SeenStream, *, needs_all: bool = True) -> None:
         """Without `needs_all`, a replica that serves no direct gets is left out, and listed in `silent`."""
+        if why := stream.why_unreadable():
+            raise CannotRead(why)
+        if stream.name in session.timed_out:
+            raise CannotRead(session.timed_out[stream.name])
         self.session = session
         self.needs_all = needs_all
-        self.silent: set[str] = set()
+        self.silent: dict[str, str] = {}  # by server: why
         self.stream = stream
         self.by_name = stream.why_only_the_leader() is None
+        self._tries = TRIES_PER_REPLICA * (len(stream.replicas) + sum(map(len, stream.mirrors.values())))
 
     @property
     def batch(self) -> int:
         """How many messages to ask for at once. A small budget must still cover a batch from every replica."""
-        if not self.by_name:
+        if not self.by_name or self.session.batch_guard.objection:
             return 1
         state = self.stream.states[0]
         size = (state.bytes or 0) // (state.messages or 1) + 200
@@ -62,14 +63,15 @@ class Replicas:
     def shortfall(self) -> str | None:
         """Why not every replica was read."""
         if self.silent:
-            return f"no direct get reached {', '.join(sorted(self.silent))}, as happens while a replica catches up"
+            why = self.silent[min(self.silent)]
+            return why.format(servers=", ".join(sorted(server for server in self.silent if self.silent[server] == why)))
         alone = self.by_name or self.stream.config.num_replicas == 1
         return None if alone else f"only the leader was asked, because {self.stream.why_only_the_leader()}"
 
     async def read(self, from_seq: int, to_seq: int, most: int | None = None) -> Chunk:
         """The start of the range, and at least one message from each replica that has any in it."""
         most = min(most or self.batch, to_seq - from_seq + 1)
-        answers = await self._from_each(from_seq, most) if self.by_name else await self._from_leader(from_seq)
+        answers = await (self._from_each(from_seq, to_seq, most) if self.by_name else self._from_leader(from_seq))
         reached = min((found[-1].seq for found in answers.values() if found), default=to_seq)
         in_range = {server: {m.seq: m for m in found if m.seq <= to_seq} for server, found in answers.items()}
         return Chunk(min(reached, to_seq), in_range)
@@ -80,34 +82,62 @@ class Replicas:
         Returns its first sequence by now.
         """
         with self.session.finishing():
-            info = await self.session.api(f"STREAM.INFO.{self.stream.name}")
+            info = await self.session.api("INFO", self.stream.name)
         _raise_error(info)
-        if datetime.fromisoformat(info["created"]) != self.stream.created:
-            raise Failure("the login reaches another stream of this name; it is new, or in another account")
-        return int(info["state"]["first_seq"])
+        now = Stream.model_validate(info | {"name": self.stream.name})
+        if not Identity.of([now]).shares_a_mark(self.stream.identity):
+            raise Failure(
+                "the login reaches another stream of this name; unless it has just been made anew, "
+                "check that the login is in the stream's account"
+            )
+        return now.state.first_seq or 0
 
     @property
     def _batch_bytes(self) -> int:
-        return max(1, min(BATCH_BYTES, self.session.bytes_left // (TRIES_PER_REPLICA * len(self.stream.replicas))))
+        return max(1, min(BATCH_BYTES, self.session.bytes_left // self._tries))
 
-    async def _from_each(self, seq: int, most: int) -> dict[str | None, list[Message]]:
-        answers: dict[str | None, list[Message]] = {}
-        request = json.dumps({"seq": seq, "batch": most, "max_bytes": self._batch_bytes}).encode()
-        for _ in range(TRIES_PER_REPLICA * len(self.stream.replicas)):
-            batch = _TracedBatch(self.stream.name)
-            await self.session.exchange(f"$JS.API.DIRECT.GET.{self.stream.name}", request, batch.take, traced=True)
-            if batch.problem or batch.server not in self.stream.replicas:
-                raise Failure(batch.problem or f"{batch.server} answered, which the snapshot shows no replica on")
-            answers[batch.server] = batch.messages
-            if answers.keys() | self.silent == self.stream.replicas.keys():
+    async def _from_each(self, seq: int, to_seq: int, most: int) -> dict[str | None, list[Message]]:
+        stream = self.stream
+        answers: dict[str, list[Message]] = {}
+        # By server: its mirrors that have shown a message here, and so cannot be who says "not found".
+        mirrors_with_more: dict[str, set[str]] = defaultdict(set)
+        unclear: set[str] = set()
+        why_silent = _SILENT
+        for _ in range(self._tries):
+            answer = await direct_get(self.session, stream.name, seq, most, self._batch_bytes)
+            if answer.is_overheard and len(stream.replicas) == 1 and not stream.mirrors:
+                (answer.server,) = stream.replicas
+            elif answer.is_overheard:
+                why_silent = _OVERHEARD
+                continue
+            if answer.mirror:
+                mirrors_with_more[answer.server].add(answer.mirror)
+            elif answer.server not in stream.replicas:
+                if answer.messages:
+                    raise Failure(
+                        f"{answer.server} answered, which the snapshot shows no replica on; "
+                        "unless the stream is being moved, check the probe's urls and login"
+                    )
+            elif (
+                answer.messages
+                or stream.mirrors.get(answer.server, set()) <= mirrors_with_more[answer.server]
+                or stream.ends_before(answer.server, seq)
+            ):
+                answers[answer.server] = answer.messages
+            else:
+                unclear.add(answer.server)
+            if answers.keys() | self.silent.keys() == stream.replicas.keys():
                 break
-        self.silent |= {server for server in self.stream.replicas if server not in answers}
-        if self.silent and self.needs_all:
+        if not any(found and found[0].seq <= to_seq for found in answers.values()):
+            answers = {server: [] for server in unclear} | answers  # nobody has a message, so nobody is singled out
+        for server in stream.replicas.keys() - answers.keys():
+            self.silent.setdefault(server, _UNCLEAR if server in unclear else why_silent)
+        if self.silent and (self.needs_all or self.silent.keys() == stream.replicas.keys()):
             raise CannotRead(self.shortfall)
-        return {server: answers[server] for server in sorted(self.stream.replicas.keys() - self.silent)}
+        return {server: answers[server] for server in sorted(stream.replicas.keys() - self.silent.keys())}
 
     async def _from_leader(self, seq: int) -> dict[str | None, list[Message]]:
-        reply = await self.session.api(f"STREAM.MSG.GET.{self.stream.name}", {"seq": seq, "next_by_subj": ">"})
+        reply = await self.session.api("MSG.GET", self.stream.name, {"seq": seq, "next_by_subj": ">"})
         only = next(iter(self.stream.replicas)) if self.stream.config.num_replicas == 1 else None
         if reply.get("error", {}).get("err_code") == NO_MESSAGE_FOUND:
             return {only: []}
@@ -116,43 +146,7 @@ class Replicas:
         headers, payload = (base64.b64decode(found.get(part) or "") for part in ("hdrs", "data"))
         named = re.search(rb"\r\nNats-Msg-Id: *(.*?) *\r\n", headers)
         message_id = named[1].decode(errors="replace") if named else None
-        return {only: [_message(found["seq"], found["time"], found["subject"], headers, payload, message_id)]}
-
-
-@dataclass
-class _TracedBatch:
-    """One replica's reply. Each server on the way sends a trace, and the one that did not pass it on answered."""
-
-    stream: str
-    server: str | None = None
-    messages: list[Message] = field(default_factory=list)
-    ended: bool = False
-    problem: str | None = None
-
-    def take(self, message: Msg) -> bool:
-        headers = message.headers or {}
-        if message.subject.endswith(".trace"):
-            with suppress(ValueError, KeyError, TypeError):
-                trace = json.loads(message.data)
-                self.server = self.server if trace.get("hops") else trace["server"]["name"]
-        elif "Nats-Sequence" in headers and headers.get("Nats-Stream") == self.stream:
-            own = repr(sorted(item for item in headers.items() if item[0] not in _ADDED_HEADERS)).encode()
-            seq, time, subject = (headers[f"Nats-{name}"] for name in ("Sequence", "Time-Stamp", "Subject"))
-            self.messages.append(_message(int(seq), time, subject, own, message.data, headers.get("Nats-Msg-Id")))
-        elif headers.get("Status") in ("204", "404"):
-            self.ended = True
-        elif headers.get("Status") == "503":
-            self.problem = NOT_REACHED
-        else:
-            self.problem = "a reply to a direct get was not from this stream, as when a mirror answers for it"
-        return bool(self.problem or (self.ended and self.server))
-
-
-def _message(seq: int, time: str, subject: str, headers: bytes, payload: bytes, message_id: str | None) -> Message:
-    time_ns = (datetime.fromisoformat(time) - _EPOCH) // timedelta(microseconds=1) * 1000
-    payload_digest = hashlib.sha256(payload)
-    digest = message_digest(time_ns, subject.encode(errors="replace"), headers + payload_digest.digest())
-    return Message(seq, time_ns, digest, payload_digest.hexdigest(), id_digest(message_id) if message_id else None)
+        return {only: [digested(found["seq"], found["time"], found["subject"], headers, payload, message_id)]}
 
 
 def _raise_error(reply: dict[str, dict[str, object]]) -> None:

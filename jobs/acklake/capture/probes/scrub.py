@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from acklake.capture.probes.progress import Dispute, StreamProgress
-from acklake.capture.probes.replicas import BATCH_MESSAGES, Chunk, Replicas
+from acklake.capture.probes.replicas import Chunk, Replicas
 from acklake.capture.probes.session import CannotRead, OutOfBudget
-from acklake.capture.spans import is_disputed, spans_of
+from acklake.capture.spans import is_disputed, joined, spans_of
 from acklake.model.readings import Entry, Reading, Span
 
 Range = tuple[int, int]
 KEPT_RANGES = 100
 KEPT_DISPUTES = 100
 MOST_UNSERVED = 100_000
+NEAR = 1000  # sequences
 
 
 async def scrub(
@@ -24,7 +25,7 @@ async def scrub(
         raise CannotRead(why)
     first, last = stream.settled
     if first > last and any(state.messages for state in stream.states):
-        raise CannotRead("its replicas have no range in common, as happens while one is being filled")
+        raise CannotRead("its replicas have no range in common, as happens while one is being filled; let it catch up")
     # Stored bytes go on rotting, so a pass that is finished starts again.
     verified = [] if progress.is_pass_finished else progress.verified
     unconfirmed = [(max(dispute.from_seq, first), min(dispute.to_seq, last)) for dispute in progress.disputes]
@@ -36,6 +37,9 @@ async def scrub(
             if done and has_had_its_share() and not _first_unread(done, unconfirmed):
                 raise OutOfBudget
             reached, found = await _compare(replicas, progress.disputes, *wanted)
+            # Small batches must not make many rows.
+            if spans and found and (both := joined(spans[-1], found[0])) and _is_next(done, spans[-1], wanted[0]):
+                spans[-1], found = both, found[1:]
             done = _merged([*done, (wanted[0], reached)])
             spans += found
     except CannotRead as error:
@@ -49,7 +53,7 @@ async def scrub(
     reading.spans = sorted(spans, key=lambda span: span.from_seq)
     for span in filter(_is_in_doubt, spans):
         span.repeated = any(_repeats(span, dispute) for dispute in progress.disputes)
-    unread = [d for d in progress.disputes if _first_unread(done, [(max(d.from_seq, first), d.to_seq)])]
+    unread = [rest for dispute in progress.disputes if (rest := _unread_part(dispute, done, first))]
     # Only this outcome can resolve an incident, so it takes the ranges that differed, or else a whole pass.
     reading.outcome = "read" if not unread and (progress.disputes or not reading.reason) else "partly_read"
     progress.disputes = _fewer([*unread, *map(_dispute, filter(_is_in_doubt, reading.spans))])
@@ -57,6 +61,8 @@ async def scrub(
     progress.is_pass_finished = not reading.reason
     if progress.is_pass_finished:
         progress.wholly_verified_at = datetime.now(UTC)
+    if unread and not reading.reason:
+        reading.reason = "a replica has not reached the range that differed before; let it catch up"
 
 
 async def _compare(
@@ -101,15 +107,27 @@ def _dispute(span: Span) -> Dispute:
 
 
 def _fewer(disputes: Sequence[Dispute]) -> list[Dispute]:
-    """Neighbours that differ in the same way are read again in one request."""
-    joined: list[Dispute] = []
+    """Neighbours that differ in the same way are read again as one range."""
+    fewer: list[Dispute] = []
     for dispute in disputes:
-        is_near = joined and 0 < dispute.from_seq - joined[-1].to_seq <= BATCH_MESSAGES
-        if is_near and dispute.states == joined[-1].states and "held" in dispute.states.values():
-            joined[-1].to_seq = dispute.to_seq
+        is_near = fewer and 0 < dispute.from_seq - fewer[-1].to_seq <= NEAR
+        if is_near and dispute.states == fewer[-1].states and "held" in dispute.states.values():
+            fewer[-1].to_seq = dispute.to_seq
         else:
-            joined.append(dispute)
-    return joined[:KEPT_DISPUTES]
+            fewer.append(dispute)
+    return fewer[:KEPT_DISPUTES]
+
+
+def _unread_part(dispute: Dispute, done: Sequence[Range], first: int) -> Dispute | None:
+    """The next capture goes on from where the budget ran out, or a long dispute would never be read to its end."""
+    low = max(dispute.from_seq, first)
+    low = next((end + 1 for start, end in done if start <= low <= end), low)
+    return dispute.model_copy(update={"from_seq": low}) if low <= dispute.to_seq else None
+
+
+def _is_next(done: Sequence[Range], span: Span, seq: int) -> bool:
+    """Whether all between the span and the sequence has been read."""
+    return any(start <= span.to_seq <= end == seq - 1 for start, end in done)
 
 
 def _repeats(span: Span, dispute: Dispute) -> bool:

@@ -1,4 +1,4 @@
-"""A connection in a stream's account, which spends no more than its budget."""
+"""A connection in a stream's account, which spends no more than its budget, and rests between requests."""
 
 import asyncio
 import json
@@ -13,8 +13,13 @@ from nats.aio.msg import Msg
 
 from acklake.capture.nats.addresses import Address
 from acklake.capture.nats.connection import NOT_PERMITTED, Connection
+from acklake.capture.probes.batches import BatchGuard
+from acklake.model.snapshot import ServerRecord
 from acklake.settings import Probe
 
+# After a request the servers get as long as it took, within these bounds. So a cluster that slows down is asked less.
+LEAST_REST_S, MOST_REST_S = 0.002, 0.25
+OUT_OF_BUDGET = "this capture's budget ran out; the next goes on, or raise max_requests, max_bytes and max_seconds"
 _NOT_PERMITTED = f"{NOT_PERMITTED}; give it those of infra/nats/acklake-probe.conf, and set inbox_prefix to match"
 
 
@@ -28,7 +33,7 @@ class Failure(CannotRead):
 
 class OutOfBudget(CannotRead):
     def __init__(self) -> None:
-        super().__init__("this capture's budget ran out; the next goes on, or raise max_requests and max_bytes")
+        super().__init__(OUT_OF_BUDGET)
 
 
 @dataclass
@@ -39,13 +44,15 @@ class Spending:
 
 
 class Session:
-    def __init__(self, probe: Probe, address: Address) -> None:
+    def __init__(self, probe: Probe, address: Address, servers: Sequence[ServerRecord]) -> None:
         self._connection = Connection(address, probe, self._fail)
         self.timeout_s = self._connection.timeout_s
+        self.batch_guard = BatchGuard(servers)
+        self.timed_out: dict[str, str] = {}  # the streams that are asked nothing more, and why
         self.spent = Spending()
         self._budget = Spending(probe.max_requests - 1, probe.max_bytes, probe.max_seconds)
         self._is_finishing = False
-        self._started = time.monotonic()
+        self._started = self._rested_at = time.monotonic()
         self._client = self._connection.client
         self._inbox = ""
         self._problem: str | None = None
@@ -54,9 +61,11 @@ class Session:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, probe: Probe, addresses: Sequence[Address]) -> AsyncIterator["Session"]:
+    async def open(
+        cls, probe: Probe, addresses: Sequence[Address], servers: Sequence[ServerRecord]
+    ) -> AsyncIterator["Session"]:
         for address in addresses:
-            session = cls(probe, address)
+            session = cls(probe, address, servers)
             try:
                 if await session._listen():
                     yield session
@@ -97,26 +106,29 @@ class Session:
         finally:
             self._is_finishing = False
 
-    async def api(self, subject: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        return await self.request(f"$JS.API.{subject}", json.dumps(body).encode() if body else b"")
+    async def api(self, verb: str, stream: str, body: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return await self.request(stream, f"$JS.API.STREAM.{verb}.{stream}", json.dumps(body).encode() if body else b"")
 
-    async def request(self, subject: str, payload: bytes) -> dict[str, Any]:
+    async def request(self, stream: str, subject: str, payload: bytes) -> dict[str, Any]:
         replies: list[Msg] = []
 
         def take(message: Msg) -> bool:
             replies.append(message)
             return True
 
-        await self.exchange(subject, payload, take)
+        await self.exchange(stream, subject, payload, take)
         with suppress(ValueError):
             if isinstance(reply := json.loads(replies[0].data), dict):
                 return reply
         raise Failure(f"JetStream does not answer on {subject}; check that the login is in the stream's account")
 
     async def exchange(
-        self, subject: str, payload: bytes, take: Callable[[Msg], bool], *, traced: bool = False
+        self, stream: str, subject: str, payload: bytes, take: Callable[[Msg], bool], *, traced: bool = False
     ) -> None:
         """Send one request, and give `take` each message for it until that returns True."""
+        if stream in self.timed_out:
+            raise Failure(self.timed_out[stream])
+        await asyncio.sleep(self._rested_at - time.monotonic())
         if self.is_spent and not self._is_finishing:
             raise OutOfBudget
         self.spent.requests += 1
@@ -125,14 +137,21 @@ class Session:
         self._problem = None
         self._done.clear()
         headers = {"Nats-Trace-Dest": f"{inbox}.trace"} if traced else None
+        sent_at = time.monotonic()
         try:
             async with asyncio.timeout(self.timeout_s):
                 await self._client.publish(subject, payload, f"{inbox}.reply", headers)
                 await self._done.wait()
         except TimeoutError:
-            raise Failure(f"no whole answer within {self.timeout_s:g} s") from None
+            self.timed_out[stream] = (
+                f"no whole answer within {self.timeout_s:g} s, so the stream is left alone until the next capture; "
+                "check its servers, or raise the probe's timeout_s"
+            )
+            raise Failure(self.timed_out[stream]) from None
         except (errors.Error, OSError):
             raise Failure("the server closed the connection") from None
+        now = time.monotonic()
+        self._rested_at = now + min(max(now - sent_at, LEAST_REST_S), MOST_REST_S)
         if self._problem:
             raise Failure(self._problem)
 

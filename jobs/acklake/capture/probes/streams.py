@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
+from acklake.capture.probes.batches import FIRST_WITH_TRACES
+from acklake.capture.probes.identity import Identity
 from acklake.model.readings import State
 from acklake.model.snapshot import ServerRecord, Stream, StreamConfig, StreamState
 from acklake.text.quantities import release
-
-FIRST_WITH_TRACED_BATCHES = release("2.11.0")
 
 
 @dataclass
@@ -17,13 +18,17 @@ class SeenStream:
     name: str
     replicas: dict[str, Stream] = field(default_factory=dict)  # by server
     servers: Sequence[ServerRecord] = ()  # the whole cluster's
-    has_direct_mirror: bool = False
+    mirrors: dict[str, set[str]] = field(default_factory=dict)  # by server: those that answer its direct gets too
 
-    @property
-    def created(self) -> datetime | None:
-        """None while a server still lists an older stream of this name, and before 2.9.10."""
-        times = {replica.created for replica in self.replicas.values()}
-        return times.pop() if len(times) == 1 else None
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity.of(self.replicas.values())
+
+    @cached_property
+    def is_one_stream(self) -> bool:
+        """Not while a server still lists an older stream of this name, nor before 2.9.10."""
+        each = [Identity.of([replica]) for replica in self.replicas.values()]
+        return bool(self.identity.created) and any(all(map(one.is_same, each)) for one in each)
 
     @property
     def config(self) -> StreamConfig:
@@ -52,10 +57,15 @@ class SeenStream:
         return max(filter(None, starts), default=None)
 
     def why_unreadable(self) -> str | None:
-        if not self.created:
-            return "its replicas do not tell one creation time, so they may be different streams"
+        if not self.identity.created:
+            return "its servers do not tell when it was created; upgrade them to 2.9.10 or later"
+        if not self.is_one_stream:
+            return (
+                "its replicas share no Raft group, creation time or message, so they may be different streams; "
+                "if it lasts, restart the server that still lists the older one"
+            )
         is_led = any(replica.cluster is None or replica.cluster.leader for replica in self.replicas.values())
-        return None if is_led else "the stream has no leader"
+        return None if is_led else "the stream has no leader; bring a majority of its servers back"
 
     def has_namesake(self) -> bool:
         """Whether another account has a stream of this name."""
@@ -67,13 +77,22 @@ class SeenStream:
         """What keeps each replica from being read by name."""
         if not self.config.allow_direct:
             return "the stream does not allow direct get; set it with `nats stream edit --allow-direct`"
-        if old := [server for server in self.servers if 0 < release(server.version or "") < FIRST_WITH_TRACED_BATCHES]:
-            return f"{old[0].server} runs {old[0].version}, and reading each replica needs 2.11 or later on all servers"
-        if self.has_direct_mirror:
-            return "a mirror answers direct gets for it too, so a reply cannot be credited to a replica"
+        if old := [server for server in self.servers if 0 < release(server.version or "") < FIRST_WITH_TRACES]:
+            return (
+                f"{old[0].server} runs {old[0].version}, and reading each replica needs 2.11 or later on all servers; "
+                "upgrade them, or import the store files"
+            )
         if len(self.replicas) < (self.config.num_replicas or 1):
-            return f"only {len(self.replicas)} of its {self.config.num_replicas} replicas are in the snapshot"
+            return (
+                f"only {len(self.replicas)} of its {self.config.num_replicas} replicas are in the snapshot; "
+                "start the other servers, or add their URLs to the cluster's"
+            )
         return None
+
+    def ends_before(self, server: str, seq: int) -> bool:
+        """Whether the replica's own counters say that it has nothing from this sequence on."""
+        state = self.replicas[server].state
+        return not state.messages or (state.last_seq or 0) < seq
 
     def absence(self, server: str | None, seq: int) -> State:
         """What it means that the replica, or with None the leader, gave nothing for a sequence."""
@@ -96,7 +115,9 @@ def seen_streams(servers: Sequence[ServerRecord], account: str) -> list[SeenStre
             for replica in details.stream_detail if account in (details.name, details.id) else ():
                 stream = streams.setdefault(replica.name, SeenStream(details.name, replica.name, servers=servers))
                 stream.replicas[server.server] = replica
-    for config in (stream.config for stream in streams.values()):
+    for mirror in streams.values():
+        config = mirror.config
         if config.mirror and config.mirror_direct and config.mirror.name in streams:
-            streams[config.mirror.name].has_direct_mirror = True
+            for host in mirror.replicas:
+                streams[config.mirror.name].mirrors.setdefault(host, set()).add(mirror.name)
     return list(streams.values())
