@@ -11,11 +11,12 @@ from tests.support.processes import ROOT, find_tool, free_port, kill, spawn, wai
 
 KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
 LIMITED_KEYS = {"AWS_ACCESS_KEY_ID": "limited", "AWS_SECRET_ACCESS_KEY": "limited-secret"}
+RENEWED_KEYS = {"AWS_ACCESS_KEY_ID": "renewed", "AWS_SECRET_ACCESS_KEY": "renewed-secret"}
 LIMITED_LAKE = "s3://limited/lake"
 
 
 class S3Server:
-    """KEYS may do anything. After `apply_policy`, LIMITED_KEYS may do what infra/s3-policy.json allows."""
+    """KEYS may do anything. The other keys may do what `apply_policy` lets them."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -58,21 +59,35 @@ class S3Server:
     def new_lake(self):
         return f"s3://lakes/{uuid.uuid4().hex[:8]}"
 
-    def apply_policy(self):
-        """As the bucket's policy for that user, since SeaweedFS attaches none to the users of its configuration."""
+    def new_bucket(self):
+        """A JVM keeps the endpoint with which it first met a bucket, so another endpoint needs another bucket."""
+        bucket = f"bucket-{uuid.uuid4().hex[:8]}"
+        self.client.create_bucket(Bucket=bucket)
+        return bucket
+
+    def apply_policy(self, bucket="limited", users=("limited",)):
+        """infra/s3-policy.json, as the bucket's policy since SeaweedFS attaches none to the users of its configuration.
+
+        It has no KMS either, so that statement is left out.
+        """
         text = (ROOT / "infra" / "s3-policy.json").read_text()
-        policy = json.loads(text.replace("BUCKET", "limited").replace("PREFIX", "lake"))
-        for statement in policy["Statement"]:
-            statement["Principal"] = "arn:aws:iam::*:user/limited"
-        self.client.create_bucket(Bucket="limited")
-        self.client.put_bucket_policy(Bucket="limited", Policy=json.dumps(policy))
+        policy = json.loads(text.replace("BUCKET", bucket).replace("PREFIX", "lake"))
+        policy["Statement"] = [
+            statement | {"Principal": f"arn:aws:iam::*:user/{user}"}
+            for statement in policy["Statement"]
+            for user in users
+            if statement["Resource"] != ["KMS_KEY_ARN"]
+        ]
+        if bucket not in [each["Name"] for each in self.client.list_buckets()["Buckets"]]:
+            self.client.create_bucket(Bucket=bucket)
+        self.client.put_bucket_policy(Bucket=bucket, Policy=json.dumps(policy))
 
     def _write_identities(self):
         def identity(keys, **rights):
             key, secret = keys.values()
             return {"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], **rights}
 
-        identities = [identity(KEYS, actions=["Admin"]), identity(LIMITED_KEYS)]
+        identities = [identity(KEYS, actions=["Admin"]), identity(LIMITED_KEYS), identity(RENEWED_KEYS)]
         file = self.folder / "identities.json"
         file.write_text(json.dumps({"identities": identities}))
         return file

@@ -1,4 +1,4 @@
-"""One writer at a time, because Delta on S3 can lose data with two."""
+"""One writer at a time, because a run spans many tables and Delta orders the commits of only one."""
 
 import logging
 import os

@@ -37,7 +37,7 @@ def lake_jars(settings: Settings, *, s3: bool) -> list[Path]:
     """The jars for a lake. With `spark.jars` set they come from that folder, and nothing is fetched."""
     wanted = DELTA_JARS | S3_JARS if s3 else DELTA_JARS
     if settings.spark.jars is None:
-        return [_cached(settings, coordinate, sha256) for coordinate, sha256 in wanted.items()]
+        return [cached_jar(settings.cache / "jars", coordinate, sha256) for coordinate, sha256 in wanted.items()]
     jars = [settings.spark.jars.expanduser().resolve() / _file_name(coordinate) for coordinate in wanted]
     if missing := [jar.name for jar in jars if not jar.is_file()]:
         raise AcklakeError(f"{settings.spark.jars} lacks {', '.join(missing)}. Put them there, or unset spark.jars.")
@@ -64,8 +64,8 @@ def _file_name(coordinate: str) -> str:
     return f"{artifact}-{version}.jar"
 
 
-def _cached(settings: Settings, coordinate: str, sha256: str) -> Path:
-    jar = settings.cache.expanduser().resolve() / "jars" / _file_name(coordinate)
+def cached_jar(folder: Path, coordinate: str, sha256: str) -> Path:
+    jar = folder.expanduser().resolve() / _file_name(coordinate)
     if jar.is_file():
         return jar
     try:

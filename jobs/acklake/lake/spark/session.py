@@ -20,6 +20,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from acklake.errors import AcklakeError
+from acklake.lake.spark import s3_access
 from acklake.lake.spark.class_cache import WRITES_ARCHIVE, class_cache_flag
 from acklake.lake.spark.jars import lake_jars
 from acklake.lake.spark.java import find_java
@@ -44,6 +45,7 @@ QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m"
 # The file keeps the optimising compiler off query planning and class loading, which are warm but never hot.
 OPTIMISING_COMPILER = f'"-XX:CompilerDirectivesFile={Path(__file__).with_name("jit-directives.json")}"'
 
+CLASS_PATH = "spark.driver.extraClassPath"
 BASE_CONF = {
     "spark.app.name": "acklake",
     "spark.ui.enabled": "false",
@@ -93,9 +95,10 @@ def start_spark(settings: Settings, storage: Storage | None, *, input_bytes: int
         spark = SparkSession(context)
     for name, value in _sizing(spark, input_bytes).items():
         spark.conf.set(name, settings.spark.conf.get(name, value))
-    # Set after the start, because start-up settings are visible on the JVM's command line.
-    for name, value in (storage.hadoop_options() if storage else {}).items():
-        spark.sparkContext._jsc.hadoopConfiguration().set(name, value)
+    if storage:
+        s3_access.share_login(spark.sparkContext, storage)
+        for name, value in storage.hadoop_options().items():
+            spark.sparkContext._jsc.hadoopConfiguration().set(name, value)
     return spark
 
 
@@ -131,6 +134,9 @@ def _join(settings: Settings, storage: Storage | None) -> SparkContext:
     conf = SparkConf()
     for name, value in (BASE_CONF | CLUSTER_CONF | (DELTA_CONF if storage else {}) | settings.spark.conf).items():
         conf.setIfMissing(name, value)
+    if _is_on_s3(storage):
+        s3_access.load_into(SparkContext._jvm)
+        s3_access.configure(conf, is_local=False)
     context = _connect(conf)
     atexit.register(context.stop)
     try:
@@ -140,6 +146,10 @@ def _join(settings: Settings, storage: Storage | None) -> SparkContext:
     except Py4JError:
         raise AcklakeError("Spark has no Delta jars. Give them to spark-submit with --jars or --packages.") from None
     return context
+
+
+def _is_on_s3(storage: Storage | None) -> bool:
+    return storage is not None and not isinstance(storage, FolderStorage)
 
 
 def _jvm_flags(input_bytes: int) -> str:
@@ -153,11 +163,12 @@ def _jvm_flags(input_bytes: int) -> str:
 def _launch(settings: Settings, storage: Storage | None, input_bytes: int) -> SparkContext:
     java = find_java()
     master = settings.spark.master if storage else "local[*]"
-    jars = [str(jar) for jar in lake_jars(settings, s3=not isinstance(storage, FolderStorage))] if storage else []
+    jars = [str(jar) for jar in lake_jars(settings, s3=_is_on_s3(storage))] if storage else []
+    own_jars = [str(s3_access.own_jar())] if _is_on_s3(storage) else []
     logging_conf = Path(str(resources.files("acklake.lake.spark") / "log4j2.properties")).as_uri()
     flags = f"{_jvm_flags(input_bytes)} -Dlog4j2.configurationFile={logging_conf}"
     if settings.spark.class_cache:
-        flags += " " + class_cache_flag(settings.cache, java, jars)
+        flags += " " + class_cache_flag(settings.cache, java, jars + own_jars)
     conf = BASE_CONF | {
         "spark.master": master,
         "spark.driver.memory": settings.spark.memory,
@@ -166,13 +177,20 @@ def _launch(settings: Settings, storage: Storage | None, input_bytes: int) -> Sp
     if master.startswith("local"):
         conf |= LOCAL_CONF
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ["PYSPARK_PYTHON"] = sys.executable  # one that is set already is meant for some other Spark
+    if python := settings.spark.conf.get("spark.pyspark.python"):  # only spark-submit would read it
+        os.environ["PYSPARK_PYTHON"] = python
     if jars:
-        # On the class path they are read where they lie; spark.jars copies them, which only executors need.
-        conf |= DELTA_CONF | {"spark.driver.extraClassPath": os.pathsep.join(jars)}
+        conf |= DELTA_CONF
         if not master.startswith("local"):
             conf |= CLUSTER_CONF | {"spark.jars": ",".join(jars)}
-    spark_conf = SparkConf(loadDefaults=False).setAll(list((conf | settings.spark.conf).items()))
+    conf |= settings.spark.conf
+    if jars:
+        # On the class path they are read where they lie; spark.jars copies them, which only executors need.
+        conf[CLASS_PATH] = os.pathsep.join(filter(None, [conf.get(CLASS_PATH), *jars, *own_jars]))
+    spark_conf = SparkConf(loadDefaults=False).setAll(list(conf.items()))
+    if own_jars:
+        s3_access.configure(spark_conf, is_local=re.fullmatch(r"local(\[.*\])?", conf["spark.master"]) is not None)
     # The JVM greets on both streams, and standard output belongs to the command's result.
     output = 2 if os.environ.get("ACKLAKE_JVM_LOG") else subprocess.DEVNULL
     try:

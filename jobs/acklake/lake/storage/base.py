@@ -58,7 +58,11 @@ class Storage(ABC):
         return {}
 
     def hadoop_options(self) -> dict[str, str]:
-        """What Spark needs to reach this storage."""
+        """What Spark needs to reach this storage. None of it is secret."""
+        return {}
+
+    def spark_secrets(self) -> dict[str, str]:
+        """What the classes named in `hadoop_options` ask the driver for. It can change during a run."""
         return {}
 
     def uri(self, key: str) -> str:

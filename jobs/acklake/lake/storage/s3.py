@@ -1,15 +1,19 @@
-"""A lake on S3 or any service that speaks its API. boto3 finds the credentials for Spark and deltalake too."""
+"""A lake on S3 or any service that speaks its API. Spark and deltalake get boto3's login, endpoint and CA."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import boto3
+import botocore.session
 from boto3.exceptions import S3UploadFailedError
 from botocore.config import Config
 from botocore.credentials import ReadOnlyCredentials
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, SSLError
 from pydantic import SecretStr
 
 from acklake.errors import AcklakeError
@@ -17,6 +21,9 @@ from acklake.lake.storage.base import CHUNK_BYTES, Entry, Storage
 from acklake.settings import S3
 
 LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
+# Each client works these out from the bucket's region.
+USUAL_ENDPOINT = re.compile(r"https://s3(\.[a-z]{2}(-[a-z]+)+-\d+)?\.amazonaws\.com(\.cn)?")
+CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
 class S3Storage(Storage):
@@ -28,17 +35,26 @@ class S3Storage(Storage):
         self.location = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
         config = Config(connect_timeout=5, read_timeout=60, retries={"mode": "standard", "max_attempts": 3})
         try:
+            core = botocore.session.Session()
             self._session = boto3.Session(
                 aws_access_key_id=settings.access_key_id,
                 aws_secret_access_key=_revealed(settings.secret_access_key),
                 aws_session_token=_revealed(settings.session_token),
                 region_name=settings.region,
+                botocore_session=core,
             )
-            self._client = self._session.client("s3", endpoint_url=settings.endpoint, config=config)
+            ca = core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+            options: dict[str, Any] = {"endpoint_url": settings.endpoint, "verify": ca or None}
+            self._client = self._session.client("s3", config=config, **options)
+            self._endpoint = self._client.meta.endpoint_url.rstrip("/")
+            if "//s3-fips." in self._endpoint:  # these take a bucket only in the host's name
+                config = config.merge(Config(s3={"addressing_style": "virtual"}))
+                self._client = self._session.client("s3", config=config, **options)
         except (ValueError, BotoCoreError) as error:
-            raise AcklakeError(f"Cannot set up S3: {error}. Check s3.endpoint and the AWS_* variables.") from None
-        self._endpoint = self._client.meta.endpoint_url
-        self._is_aws = self._endpoint.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+            raise AcklakeError(f"Cannot set up S3: {error}. Check the s3 settings and the AWS_* variables.") from None
+        self._ca: str | None = ca if self._endpoint.startswith("https:") else None
+        self._is_explicit = bool(settings.endpoint) or not USUAL_ENDPOINT.fullmatch(self._endpoint)
+        self._is_virtual = (getattr(self._client.meta.config, "s3", None) or {}).get("addressing_style") == "virtual"
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with self._explained():
@@ -95,19 +111,22 @@ class S3Storage(Storage):
             "aws_secret_access_key": login.secret_key,
             "aws_session_token": login.token,
             "aws_region": self._region(),
+            "certificate_path": self._ca,
         }
-        if not self._is_aws:
-            options |= {"aws_endpoint_url": self._endpoint, "aws_allow_http": "true"}
+        if endpoint := self._explicit_endpoint():
+            options |= {
+                "aws_endpoint_url": endpoint.replace("//", f"//{self.bucket}." if self._is_virtual else "//", 1),
+                "aws_virtual_hosted_style_request": str(self._is_virtual).lower(),
+                "aws_allow_http": "true",
+            }
         return {name: value for name, value in options.items() if value}
 
     def hadoop_options(self) -> dict[str, str]:
-        login = self._login()
-        provider = "TemporaryAWSCredentialsProvider" if login.token else "SimpleAWSCredentialsProvider"
         options = {
-            "aws.credentials.provider": f"org.apache.hadoop.fs.s3a.{provider}",
-            "access.key": login.access_key,
-            "secret.key": login.secret_key,
-            "session.token": login.token,
+            "aws.credentials.provider": "acklake.DriverLogin",
+            "s3.client.factory.impl": self._ca and "acklake.PrivateCaClientFactory",
+            # A managed Spark has S3A on its own class path, from where it would not see those two.
+            "classloader.isolation": "false",
             "endpoint.region": self._region(),
             "input.stream.type": "classic",
             # Saves two requests per file. Delta looks for a commit's file itself, and data files have random names.
@@ -118,9 +137,14 @@ class S3Storage(Storage):
             "attempts.maximum": "2",
             "retry.limit": "4",
         }
-        if not self._is_aws:
-            options |= {"endpoint": self._endpoint, "path.style.access": "true"}
+        if endpoint := self._explicit_endpoint():
+            options |= {"endpoint": endpoint, "path.style.access": str(not self._is_virtual).lower()}
         return {f"fs.s3a.bucket.{self.bucket}.{name}": value for name, value in options.items() if value}
+
+    def spark_secrets(self) -> dict[str, str]:
+        login = self._login()
+        values = {f"login for {self.bucket}": f"{login.access_key}\n{login.secret_key}\n{login.token or ''}"}
+        return values | ({f"CA for {self.bucket}": _certificates(self._ca)} if self._ca else {})
 
     def _get(self, key: str) -> Any:
         try:
@@ -128,9 +152,13 @@ class S3Storage(Storage):
         except self._client.exceptions.NoSuchKey:
             raise KeyError(key) from None
 
+    def _explicit_endpoint(self) -> str | None:
+        # With use_fips_endpoint and no region or us-east-1, boto3 names a region that has no hosts.
+        return self._endpoint.replace(".aws-global.", f".{self._region()}.") if self._is_explicit else None
+
     def _region(self) -> str:
         region = self._session.region_name
-        if not region and self._is_aws:
+        if not region and (urlsplit(self._endpoint).hostname or "").endswith((".amazonaws.com", ".amazonaws.com.cn")):
             with self._explained():
                 region = self._client.head_bucket(Bucket=self.bucket).get("BucketRegion", "")
         return region or "us-east-1"
@@ -140,7 +168,10 @@ class S3Storage(Storage):
             credentials = self._session.get_credentials()
             if credentials is None:
                 raise NoCredentialsError
-            return credentials.get_frozen_credentials()
+            try:
+                return credentials.get_frozen_credentials()
+            except RuntimeError:  # botocore's word for a source that hands out expired keys
+                raise AcklakeError(f"The AWS credentials for {self.location} have expired. Renew them.") from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -164,11 +195,23 @@ class S3Storage(Storage):
             raise AcklakeError(
                 f"S3 refused a request for {self.location} ({_code(error)}). Check the credentials and their policy."
             ) from None
+        except SSLError as error:
+            raise AcklakeError(
+                f"Cannot use {self.location}: {error}. For a private CA, give its PEM file as AWS_CA_BUNDLE."
+            ) from None
         except (BotoCoreError, S3UploadFailedError) as error:
             cause = " ".join(str(error).split())
             raise AcklakeError(
                 f"Cannot use {self.location}: {cause}. Check {self._setting}, the S3 endpoint and the network."
             ) from None
+
+
+def _certificates(bundle: str) -> str:
+    """Without any private key that the file holds."""
+    try:
+        return "\n".join(CERTIFICATE.findall(Path(bundle).read_text("latin-1")))
+    except OSError as error:
+        raise AcklakeError(f"Cannot read the CA bundle {bundle}: {error.strerror}. Correct its path.") from None
 
 
 def _revealed(secret: SecretStr | None) -> str | None:
