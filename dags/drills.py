@@ -2,19 +2,17 @@
 
 from datetime import timedelta
 
-from acklake_wiring import FAULT_RUNS, dag_options, task_settings
+from acklake_wiring import FAULT_RUNS, dag_options, perform, plan
 from airflow.sdk import dag, task
 
-from acklake.settings import load_settings
-
-settings = load_settings()
+settings = plan()
 options = dag_options(timeout=timedelta(hours=3), retries=1, retry_delay=timedelta(minutes=5))
 # A drill pages nobody, not even one that cannot be carried out. Its task turns red.
 del options["default_args"]["on_failure_callback"]
 
 
 @dag(
-    schedule=settings.schedules.drills,
+    schedule=settings["schedules"]["drills"],
     description="Break throwaway NATS clusters on the worker, and land what happened.",
     is_paused_upon_creation=True,
     max_active_runs=1,
@@ -26,16 +24,9 @@ def acklake_drills() -> None:
 
     @task(outlets=[FAULT_RUNS], map_index_template="{{ task.op_kwargs.scenario }}")
     def drill(scenario: str) -> list[str]:
-        from acklake.errors import AcklakeError
-        from acklake.pipeline import drill as step
+        return list(perform("drill", scenario))
 
-        settings = task_settings()
-        outcome = step.drill(settings, settings.drills.model_copy(update={"scenarios": [scenario]}))
-        if outcome.failures:
-            raise AcklakeError(" ".join(outcome.failures))
-        return [each.run_id for each in outcome.drilled]
-
-    drill.expand(scenario=settings.drills.scenarios)
+    drill.expand(scenario=settings["scenarios"])
 
 
 acklake_drills()

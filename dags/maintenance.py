@@ -1,16 +1,13 @@
 """The Airflow DAG that keeps the lake small and quick."""
 
-from dataclasses import asdict
 from datetime import timedelta
 
-from acklake_wiring import dag_options, task_settings
+from acklake_wiring import dag_options, perform, plan
 from airflow.sdk import dag, task
-
-from acklake.settings import load_settings
 
 
 @dag(
-    schedule=load_settings().schedules.maintenance,
+    schedule=plan()["schedules"]["maintenance"],
     description="Retention, compaction and vacuum.",
     max_active_runs=1,
     **dag_options(timeout=timedelta(hours=2), retries=3, retry_delay=timedelta(minutes=7)),
@@ -20,9 +17,7 @@ def acklake_maintenance() -> None:
 
     @task
     def maintain() -> dict[str, int]:
-        from acklake.pipeline import maintain as step
-
-        return asdict(step.maintain(task_settings()))
+        return dict(perform("maintain"))
 
     maintain()
 

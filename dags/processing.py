@@ -2,17 +2,15 @@
 
 from datetime import timedelta
 
-from acklake_wiring import FAULT_RUNS, SNAPSHOTS, dag_options, task_settings
+from acklake_wiring import FAULT_RUNS, SNAPSHOTS, dag_options, perform, plan
 from airflow.sdk import AssetOrTimeSchedule, CronTriggerTimetable, dag, task
-
-from acklake.settings import load_settings
 
 
 @dag(
     # The timer picks up what was imported by hand, and raises the alarm when captures have stopped coming.
     schedule=AssetOrTimeSchedule(
         assets=SNAPSHOTS | FAULT_RUNS,
-        timetable=CronTriggerTimetable(load_settings().schedules.processing, timezone="UTC"),
+        timetable=CronTriggerTimetable(plan()["schedules"]["processing"], timezone="UTC"),
     ),
     description="Normalize, apply the rules and run the suites on Spark, then send the alerts.",
     max_active_runs=1,
@@ -23,15 +21,11 @@ def acklake_processing() -> None:
 
     @task
     def run() -> int:
-        from acklake.pipeline import run as step
-
-        return len(step.run(task_settings()))
+        return int(perform("run"))
 
     @task(execution_timeout=timedelta(minutes=15))
     def notify() -> None:
-        from acklake.pipeline.notify import after_run
-
-        after_run(task_settings())
+        perform("notify")
 
     run() >> notify()
 

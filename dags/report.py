@@ -2,16 +2,13 @@
 
 from datetime import timedelta
 
-from acklake_wiring import dag_options, task_settings
+from acklake_wiring import dag_options, perform, plan
 from airflow.sdk import dag, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-
-from acklake.errors import PartlyDone
-from acklake.settings import load_settings
+from airflow.sdk.exceptions import AirflowSkipException
 
 
 @dag(
-    schedule=load_settings().report.schedule,
+    schedule=plan()["schedules"]["report"],
     description="Mail each recipient the report on their clusters.",
     max_active_runs=1,
     **dag_options(timeout=timedelta(minutes=20), retries=3, retry_delay=timedelta(minutes=5)),
@@ -21,15 +18,9 @@ def acklake_report() -> None:
 
     @task
     def send() -> list[str]:
-        from acklake.pipeline.publish import send_report
-
-        settings = task_settings()
-        if not settings.mail.host:
+        if (recipients := perform("report")) is None:
             raise AirflowSkipException("No mail server is configured.")
-        try:
-            return send_report(settings)
-        except PartlyDone as error:  # a retry would mail the others again
-            raise AirflowFailException(str(error)) from None
+        return list(recipients)
 
     send()
 

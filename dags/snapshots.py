@@ -2,16 +2,14 @@
 
 from datetime import timedelta
 
-from acklake_wiring import SNAPSHOTS, dag_options, task_settings
+from acklake_wiring import SNAPSHOTS, dag_options, perform, plan
 from airflow.sdk import dag, task
 
-from acklake.settings import load_settings
-
-settings = load_settings()
+settings = plan()
 
 
 @dag(
-    schedule=settings.schedules.snapshots if settings.clusters else None,
+    schedule=settings["schedules"]["snapshots"] if settings["clusters"] else None,
     description="Land one capture of each NATS cluster.",
     # More than one, so that a cluster whose task hangs or retries never holds up the others' next capture.
     max_active_runs=4,
@@ -22,12 +20,9 @@ def acklake_snapshots() -> None:
 
     @task(outlets=[SNAPSHOTS], map_index_template="{{ task.op_kwargs.cluster }}")
     def collect(cluster: str) -> str:
-        from acklake.pipeline import capture
+        return str(perform("collect", cluster, cluster=cluster))
 
-        settings = task_settings(cluster)
-        return capture.collect(settings, capture.Target(cluster, settings.clusters[cluster])).manifest.capture_id
-
-    collect.expand(cluster=list(settings.clusters))
+    collect.expand(cluster=settings["clusters"])
 
 
 acklake_snapshots()

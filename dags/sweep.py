@@ -2,17 +2,15 @@
 
 from datetime import timedelta
 
-from acklake_wiring import FAULT_RUNS, dag_options, task_settings
+from acklake_wiring import FAULT_RUNS, dag_options, perform, plan
 from airflow.sdk import dag, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from acklake.settings import load_settings
-
-settings = load_settings()
+settings = plan()
 
 
 @dag(
-    schedule=settings.schedules.sweep if settings.sweep.sources else None,
+    schedule=settings["schedules"]["sweep"] if settings["sources"] else None,
     description="Land the fault-test runs that are new in the configured folders and S3 prefixes.",
     max_active_runs=1,
     **dag_options(timeout=timedelta(hours=1), retries=2, retry_delay=timedelta(minutes=1)),
@@ -22,13 +20,11 @@ def acklake_sweep() -> None:
 
     @task(outlets=[FAULT_RUNS], map_index_template="{{ task.op_kwargs.source }}")
     def land(source: str) -> int:
-        from acklake.pipeline.sweep import sweep
-
-        if new := sum(landed.is_new for landed in sweep(task_settings(), source)):
+        if new := int(perform("sweep", source)):
             return new
         raise AirflowSkipException("Nothing is new")
 
-    land.expand(source=settings.sweep.sources)
+    land.expand(source=settings["sources"])
 
 
 acklake_sweep()

@@ -1,17 +1,11 @@
-"""The DAGs as Airflow parses them, and credentials from its connections. tests/system runs them."""
+"""The DAGs as Airflow parses them, and their wiring. tests/system runs them."""
 
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import pytest
-
-from acklake.errors import AcklakeError
-from acklake.pipeline.connections import with_connections
-from acklake.settings import Settings
 from tests.support.processes import ROOT
 
 PARSE = """
@@ -39,6 +33,19 @@ dags = {
 }
 Path("parsed.json").write_text(json.dumps({"errors": bag.import_errors, "dags": dags, "modules": list(sys.modules)}))
 """
+FAIL = """
+import os, sys
+from types import SimpleNamespace
+sys.path.append(sys.argv[1])
+import acklake_wiring as wiring
+
+for task, python in {"here": "", "apart": sys.argv[2]}.items():
+    os.environ["AIRFLOW__ACKLAKE__PYTHON"] = python
+    try:
+        wiring.perform("run")
+    except wiring.Failed as error:
+        wiring.tell_someone({"ti": SimpleNamespace(task_id=task, dag_id="dag"), "exception": error})
+"""
 
 
 def test_the_dags_parse_without_spark_or_the_network(tmp_path):
@@ -63,32 +70,13 @@ def test_the_dags_parse_without_spark_or_the_network(tmp_path):
     assert (drills["schedule"], drills["paused"], drills["pages"]) == ("17 4 * * 0", True, False)
 
 
-def connection(login=None, password=None, **extra):
-    return SimpleNamespace(login=login, password=password, extra_dejson=extra)
+def test_a_failure_is_told_in_acklakes_words_from_either_python(mailpit, tmp_path):
+    Path("acklake.toml").write_text('connections.s3 = "lake"')
+    connection = {"conn_type": "aws", "login": "key", "password": "s3-secret", "extra": {"verify": False}}
+    ours = {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW_CONN_LAKE": json.dumps(connection)}
+    ours["ACKLAKE_MAIL"] = json.dumps(mailpit.settings())
 
+    subprocess.run([sys.executable, "-c", FAIL, ROOT / "dags", sys.executable], env=os.environ | ours, check=True)
 
-def test_connections_give_credentials_and_only_the_clusters_own_is_looked_up():
-    settings = Settings(
-        s3={"region": "eu-west-1"},
-        clusters={"prod": {"urls": ["nats://n1"]}, "edge": {}},
-        connections={"s3": "aws", "clusters": {"prod": "nats", "edge": "missing"}},
-    )
-    known = {
-        "aws": connection("key", "s3-secret", endpoint_url="http://127.0.0.1:1"),
-        "nats": connection("sys", "nats-secret", ca="ca.pem"),
-    }
-
-    merged = with_connections(settings, known.__getitem__, "prod")
-
-    s3, prod = merged.s3, merged.clusters["prod"]
-    assert (s3.access_key_id, s3.endpoint, s3.region) == ("key", "http://127.0.0.1:1", "eu-west-1")
-    assert (prod.urls, prod.user, prod.ca) == (["nats://n1"], "sys", "ca.pem")
-    assert (s3.secret_access_key.get_secret_value(), prod.password.get_secret_value()) == ("s3-secret", "nats-secret")
-    assert "-secret" not in repr(merged)
-
-
-def test_a_misspelt_extra_is_named_without_its_value():
-    settings = Settings(clusters={"prod": {}}, connections={"clusters": {"prod": "nats"}})
-    with pytest.raises(AcklakeError, match="The connection nats, pasword") as refusal:
-        with_connections(settings, lambda _: connection(pasword="nats-secret"), "prod")
-    assert "nats-secret" not in str(refusal.value)
+    bodies = [" ".join(message.get_body(("plain",)).get_content().split()) for message in mailpit.messages()]
+    assert ["The connection lake, verify: certificates are always checked" in body for body in bodies] == [True, True]
