@@ -146,5 +146,6 @@ def _read(storage: Storage, table: str, fix: str) -> None:
     try:
         DeltaTable(storage.uri(table), storage_options=storage.delta_options()).to_pyarrow_table()
     except (DeltaError, OSError) as error:
-        cause = " ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split())[-400:]  # the root comes last
+        # Without its colours, the table's long path and the server's XML.
+        cause = " ".join(re.sub(rf"(?s)\x1b\[[\d;]*m|/{table}/[\w/.-]*|:? *<[?E].*", "", str(error)).split())[:500]
         raise AcklakeError(f"deltalake cannot read a new table in {storage.location}: {cause}. {fix}.") from None
