@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from acklake.lake.raw import SNAPSHOT_FILE, Capture
+from acklake.facts.flatten import SNAPSHOT_FILE
+from acklake.lake.raw import Capture
 
 SERVERS = ("n1", "n2", "n3")
 INTERVAL = timedelta(minutes=5)

@@ -4,7 +4,7 @@ import gzip
 from pathlib import Path
 
 from acklake.capture.saved.replies import read_snapshots
-from acklake.lake.raw import SNAPSHOT_FILE
+from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.model.snapshot import ServerRecord
 
 

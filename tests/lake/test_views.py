@@ -96,7 +96,7 @@ def test_incidents_count_for_the_version_of_the_server_at_fault():
     [("2.10.9", "2.11.11"), ("2.11.10", "2.11.11"), ("2.11.11", None), ("v2.12.0-RC.1", "2.12.1"), ("dev", None)],
 )
 def test_the_upgrade_that_fixes_a_bug_is_the_nearest(version, fixed_in):
-    assert next(bug for bug in known_bugs() if bug["changes"] == [7384])["fixed_in"] == ["2.11.11", "2.12.1"]
+    assert [fix for bug in known_bugs() if bug.change == 7384 for _, fix in bug.ranges] == ["2.11.11", "2.12.1"]
     lake = MadeUpLake()
     lake.capture(version=version)
     assert rows(lake, "SELECT max(fixed_in) FROM upgrade_fixes WHERE change = 7384") == [(fixed_in,)]

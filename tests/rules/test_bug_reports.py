@@ -50,9 +50,9 @@ def record(case, round_, replica):
 
 
 @pytest.fixture(scope="module")
-def judged(spark, tmp_path_factory):
+def judged():
     cases = {path.stem: list(captures(path)) for path in (ROOT / "tests" / "data" / "reports").glob("*.json")}
-    return judge_captures(spark, tmp_path_factory.mktemp("raw"), [item for case in cases.values() for item in case])
+    return judge_captures([item for case in cases.values() for item in case])
 
 
 def summary(alarms):

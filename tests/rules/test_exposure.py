@@ -31,7 +31,7 @@ BUDGETS = [
 
 
 @pytest.fixture(scope="module")
-def judged(spark, tmp_path_factory):
+def judged():
     stories = [
         story(name, *STEADY, step_s=60, server=server, **config) for name, (server, config, _) in WINDOWS.items()
     ]
@@ -40,7 +40,7 @@ def judged(spark, tmp_path_factory):
     stories.append(story("went back", *STEADY[:3], held(1, 9000), held(1, 12_000), step_s=60))
     stories.append(story("mixed", (held(1, 1, server=ALWAYS), held(1, 1), held(1, 1, server=ALWAYS))))
     captures = [capture for captures in stories for capture in captures]
-    return judge_captures(spark, tmp_path_factory.mktemp("raw"), captures, BUDGETS)
+    return judge_captures(captures, budgets=BUDGETS)
 
 
 def at_risk(rows):

@@ -55,9 +55,9 @@ STORIES = {
 
 
 @pytest.fixture(scope="module")
-def judged(spark, tmp_path_factory):
+def judged():
     captures = [capture for name, (rounds, _) in STORIES.items() for capture in story(name, *rounds)]
-    return judge_captures(spark, tmp_path_factory.mktemp("raw"), captures)
+    return judge_captures(captures)
 
 
 @pytest.mark.parametrize("name", STORIES)

@@ -11,10 +11,10 @@ SEEDS = range(int(os.environ.get("MODEL_SEEDS", "120")))
 
 
 @pytest.fixture(scope="module")
-def outcomes(spark, tmp_path_factory):
+def outcomes():
     models = [Model(seed, loss=loss) for seed in SEEDS for loss in (False, True)]
     captures = [capture for model in models for capture in model.captures()]
-    judged = judge_captures(spark, tmp_path_factory.mktemp("raw"), captures)
+    judged = judge_captures(captures)
     return [(model, judged[model.name].alarms) for model in models]
 
 

@@ -130,7 +130,7 @@ def retire(watch):
 
 
 @pytest.fixture(scope="module")
-def judged(spark, tmp_path_factory):
+def judged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("operations")
     cluster = NatsCluster(folder / "cluster", nodes=5)
     for node, tags in zip(cluster.nodes, ("old", "old", "old, new", "new", "new"), strict=True):
@@ -142,7 +142,7 @@ def judged(spark, tmp_path_factory):
         move(watch)
         churn_consumers(watch)
         retire(watch)
-    return judge_captures(spark, folder / "raw", watch.captures + watch_single.captures)
+    return judge_captures(watch.captures + watch_single.captures)
 
 
 @pytest.mark.parametrize("act", [*ACTS, "restore on one server"])

@@ -21,13 +21,13 @@ ANSWERED_BY = {
 
 
 @pytest.fixture(scope="module")
-def judged(spark, corpus, tmp_path_factory):
+def judged(corpus):
     """Each case as a cluster, and each of its rounds again as a cluster's only capture."""
     captures = []
     for case in CASES:
         rounds = list(read_snapshots(sorted((corpus / case).rglob("*.json")), case, named=set()))
         captures += rounds + [replace(capture, cluster=f"{case} {n}") for n, capture in enumerate(rounds, 1)]
-    return judge_captures(spark, tmp_path_factory.mktemp("raw"), captures)
+    return judge_captures(captures)
 
 
 def truth(corpus, case):

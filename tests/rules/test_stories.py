@@ -220,9 +220,9 @@ tell("a source fails", [(3, "source_gap", [])], *[(copying(5, error={"descriptio
 
 
 @pytest.fixture(scope="module")
-def judged(spark, tmp_path_factory):
+def judged():
     captures = [capture for captures, _ in STORIES.values() for capture in captures]
-    return judge_captures(spark, tmp_path_factory.mktemp("raw"), captures)
+    return judge_captures(captures)
 
 
 @pytest.mark.parametrize("name", STORIES)

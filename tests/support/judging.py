@@ -1,12 +1,15 @@
-"""Captures through normalize and the rules, with no Delta. Many stories share one batch, a cluster each."""
+"""Captures through the rules, with no Spark. Many stories share one batch, a cluster each."""
 
+import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.pipeline.judging.batch import plan_batch
-from acklake.pipeline.judging.snapshots import process_snapshots
+from acklake.pipeline.judging.in_process import judge_in_process
+from acklake.settings import Settings
 
 NO_ALARM = ("fsync_exposure", "known_bug", "unobserved")
 
@@ -28,13 +31,13 @@ class Judged:
         return [row for row in self.findings if row["rule"] == rule and not (alarms_only and row["severity"] == "info")]
 
 
-def judge_captures(spark, folder, captures, budgets=()):
-    storage = FolderStorage(folder)
-    manifests = [land(storage, capture)[0] for capture in captures]
-    batch = plan_batch(manifests, {}, lambda *_: [])
-    result = process_snapshots(spark, storage, manifests, batch, budgets)
+def judge_captures(captures, *, rules_may_fail=False, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        storage = FolderStorage(Path(folder))
+        manifests = [land(storage, capture)[0] for capture in captures]
+        batch = plan_batch(manifests, {}, lambda *_: [])
+        tables = judge_in_process(storage, manifests, batch, Settings(**settings))
     rounds = {row["capture_id"]: row["round"] for row in batch.rounds}
-    tables = result.facts | result.judgement.tables
     clusters = defaultdict(lambda: Judged([], [], [], []))
     for field, table, capture in (
         ("findings", "findings", "capture_id"),
@@ -42,7 +45,11 @@ def judge_captures(spark, folder, captures, budgets=()):
         ("health", "stream_health", "capture_id"),
         ("servers", "server_states", "capture_id"),
     ):
-        rows = [row | {"round": rounds[row[capture]]} for row in tables[table].toArrow().to_pylist()]
+        rows = [row | {"round": rounds[row[capture]]} for row in tables[table].to_pylist()] if table in tables else []
         for row in sorted(rows, key=lambda row: row["round"]):
             getattr(clusters[row["cluster"]], field).append(row)
+    failures = [
+        row["summary"] for each in clusters.values() for row in each.findings if "a rule failed" in row["summary"]
+    ]
+    assert rules_may_fail or not failures, failures
     return dict(clusters)

@@ -86,7 +86,7 @@ def test_a_failure_after_each_tables_commit(acklake, corpus, first_half, undistu
 
     with monkeypatch.context() as patch:
         # The rules are the same work at every try, so the failing ones share it.
-        patch.setattr(ingest, "process_snapshots", computed_once(ingest.process_snapshots))
+        patch.setattr(ingest, "judge_snapshots", computed_once(ingest.judge_snapshots))
         write = Transaction.write
         for table in sorted(written, key=lambda table: table == "captures"):
             patch.setattr(Transaction, "write", failing_after(table, write))

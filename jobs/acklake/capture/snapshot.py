@@ -9,7 +9,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from acklake.lake.raw import READINGS_FILE, SNAPSHOT_FILE, Capture, Reject
+from acklake.facts.flatten import READINGS_FILE, SNAPSHOT_FILE
+from acklake.lake.raw import Capture, Reject
 from acklake.model.readings import Reading
 from acklake.model.snapshot import Group, ServerRecord, identifying_json
 

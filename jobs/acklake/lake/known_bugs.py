@@ -2,9 +2,8 @@
 
 import tomllib
 from collections.abc import Iterator
-from typing import Any
-
-from sqlglot import exp
+from functools import cache
+from typing import Any, NamedTuple
 
 from acklake.lake.packaged import packaged_texts
 from acklake.text.quantities import release
@@ -12,28 +11,41 @@ from acklake.text.quantities import release
 COLUMNS = "title, change, affected_from, fixed_in, from_release, fixed_release"
 
 
-def known_bugs() -> list[dict[str, Any]]:
-    bugs: list[dict[str, Any]] = tomllib.loads(packaged_texts("schemas/reference", ".toml")["known_bugs"])["bug"]
-    return bugs
+class Bug(NamedTuple):
+    title: str
+    change: int
+    ranges: tuple[tuple[str, str], ...]  # from the first version that has it, to the one that fixes it
+
+    def affects(self, number: int) -> bool:
+        return any(release(first) <= number < release(fix) for first, fix in self.ranges)
+
+
+@cache
+def known_bugs() -> list[Bug]:
+    records = tomllib.loads(packaged_texts("schemas/reference", ".toml")["known_bugs"])["bug"]
+    return [Bug(record["title"], record["changes"][0], tuple(_affected_ranges(record))) for record in records]
 
 
 def known_bugs_view() -> str:
-    ranges = [
-        (bug["title"], bug["changes"][0], first, fix, release(first), release(fix))
+    rows = ",\n".join(
+        f"    ({_quoted(bug.title)}, {bug.change}, '{first}', '{fix}', {release(first)}, {release(fix)})"
         for bug in known_bugs()
-        for first, fix in _affected_ranges(bug)
-    ]
-    rows = ",\n".join(f"    {exp.convert(values).sql('duckdb')}" for values in ranges)
+        for first, fix in bug.ranges
+    )
     return (
         "-- Known durability bugs of nats-server: a row for each range of releases that has one, up to its fix.\n"
         f"SELECT * FROM (VALUES\n{rows}\n) AS bugs ({COLUMNS})"
     )
 
 
-def _affected_ranges(bug: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _affected_ranges(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """A fix holds to the end of its minor line. The next line has the bug until its own fix."""
-    first = bug.get("since", "0.0.0")
-    for fix in sorted(bug["fixed_in"], key=release):
+    first = record.get("since", "0.0.0")
+    for fix in sorted(record["fixed_in"], key=release):
         yield first, fix
         major, minor, _ = fix.split(".")
         first = f"{major}.{int(minor) + 1}.0"

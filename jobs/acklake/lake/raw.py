@@ -11,12 +11,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake.storage.base import Storage
 from acklake.model.snapshot import ServerRecord
 
 Kind = Literal["snapshot", "history", "ledger", "unreadable"]
-SNAPSHOT_FILE = "servers.jsonl.gz"  # of a snapshot: a model.snapshot.ServerRecord per line
-READINGS_FILE = "readings.jsonl.gz"  # beside it, if messages were read: a model.readings.Reading per line
 ACKS_FILE = "acks.jsonl.gz"  # of a ledger: a model.readings.Ack per line
 LEDGER_PREFIX = "ledger-"  # of a ledger's id, which tells its rows from a snapshot's in any table
 

@@ -14,15 +14,16 @@ from pyspark.sql import DataFrame, SparkSession
 from acklake.capture.histories.jepsen import RunOptions
 from acklake.lake.raw import Capture, Manifest, server_records
 from acklake.lake.reader import Reader, Row
+from acklake.lake.schemas import schemas
 from acklake.lake.spark.frames import table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.pipeline.capture import Target, land_all, land_files, look, require_evidence
 from acklake.pipeline.judging.batch import plan_batch
+from acklake.pipeline.judging.in_process import judge_in_process
 from acklake.pipeline.judging.ledger_plan import plan_ledgers
 from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
 from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union_tables
-from acklake.pipeline.judging.snapshots import process_snapshots
 from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
@@ -123,8 +124,8 @@ def _judge(
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
     batch = plan_batch(snapshots, {}, lambda *_: [])
     if snapshots:
-        result = process_snapshots(spark, storage, snapshots, batch, settings.budgets)
-        parts += [result.facts, result.judgement.tables]
+        judged = judge_in_process(storage, snapshots, batch, settings)
+        parts.append({table: spark.createDataFrame(rows, schemas()[table].ddl) for table, rows in judged.items()})
     if histories := [manifest for manifest in manifests if manifest.kind == "history"]:
         parts.append(history_tables(spark, storage, histories))
     ledgers = plan_ledgers(manifests, Reader(lambda _: None), {})

@@ -1,1 +1,1 @@
-"""Fact tables to findings and measures: frames in, frames out."""
+"""The rules for snapshots, probes and store files: plain Python, which `run` has Spark apply and `check` calls."""

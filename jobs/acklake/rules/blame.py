@@ -4,80 +4,71 @@ Neither the majority nor the leader is assumed right. The stream's retention and
 and where they do not, nobody is named.
 """
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from acklake.facts.numbers import first_known
+from acklake.facts.retention import Retention
+from acklake.rules.state.replicas import Replica
+from acklake.rules.state.streams import Stream
 
-from acklake.rules.replicas import GROUP, OVER_GROUP
-
-CONSUMED = "(retention IN ('interest', 'workqueue')) <=> true"
-OVERDUE = "(a.first_seq = a.prev_first_seq AND a.first_ts + make_dt_interval(0, 0, 1, max_age_s) < a.observed_at)"
-OVER_LIMIT = f"""a.messages > max_msgs OR a.bytes > max_bytes OR {OVERDUE}
-    OR a.messages > try_multiply(a.num_subjects, max_msgs_per_subject)"""
-# A purge or delete that one replica missed looks the same as a loss on all the others, but for their past.
-# With no past, an emptied stream is taken for a purge.
-MISSED_BY_ONE = """keepers = 1 AND NOT coalesce(b.shed_at_restart, b.messages > 0)
-    AND coalesce(b.restart_round, 0) <= coalesce(a.restart_round, 0)"""
-DELIVERED = "IF(retention = 'workqueue', coalesce(delivered_through, 0), delivered_through)"
-
-# (condition, the replica at fault, why). The first that holds decides.
-JUDGEMENTS = (
-    ("retention IS NULL", "NULL", "the retention policy is not known"),
-    (OVER_LIMIT, "a.server", "that is more than the limits allow"),
-    ("a.regained AND keepers = 1 AND b.shed_at_restart IS NOT true", "a.server", "they came back when it restarted"),
-    (
-        f"""{CONSUMED} AND a.first_seq <= acked_through AND a.first_seq < b.first_seq
-        AND b.removed <= delivered_through AND b.shed_at_restart IS NOT true""",
-        "a.server",
-        "every consumer has acknowledged the oldest of them",
-    ),
-    (MISSED_BY_ONE, "NULL", "it may have missed a purge or delete that the others applied"),
-    (
-        f"{CONSUMED} AND b.removed > {DELIVERED} AND a.removed <= {DELIVERED}",
-        "b.server",
-        "no consumer has been given them",
-    ),
-    (
-        f"{CONSUMED} AND b.shed_at_restart AND keepers > 1 AND a.first_seq > acked_through",
-        "b.server",
-        "they went when it restarted",
-    ),
-    (CONSUMED, "NULL", "the consumers may or may not have acknowledged them"),
-    (
-        "b.messages >= max_msgs OR b.bytes + try_divide(b.bytes, b.messages) > max_bytes",
-        "NULL",
-        "a limit may explain it",
-    ),
-    ("b.shed_at_restart", "b.server", "no configured limit explains their removal at its restart"),
-    ("allow_msg_ttl AND keepers = 1", "NULL", "they may have had a time to live"),
-    (
-        "max_msgs_per_subject > 0 AND (b.num_subjects < a.num_subjects) IS NOT true AND keepers = 1",
-        "NULL",
-        "the limit per subject may explain it",
-    ),
-    ("keepers = 1", "b.server", "no configured limit explains their removal, unless it was a purge or delete"),
-    ("true", "b.server", "no configured limit explains their removal"),
-)
+Blame = tuple[Replica | None, str]
 
 
-def with_blame(pairs: DataFrame, consumers: DataFrame) -> DataFrame:
-    """Add `at_fault`, a server or null, and the `reason` for it."""
-    cases = " ".join(
-        f"WHEN {condition} THEN struct(string({server}) AS at_fault, '{reason}' AS reason)"
-        for condition, server, reason in JUDGEMENTS
-    )
-    return (
-        pairs.join(consumption(consumers), list(GROUP), "left")
-        .selectExpr("*", f"size(collect_set(a.server) {OVER_GROUP}) AS keepers")
-        .selectExpr("*", f"CASE {cases} END AS judgement")
-        .selectExpr("* EXCEPT (judgement)", "judgement.*")
-    )
+def blame(a: Replica, b: Replica, stream: Stream, keepers: int) -> Blame:
+    """The replica at fault, and why. `keepers` is how many replicas keep what another has removed."""
+    retention, is_alone = a.retention, keepers == 1
+    if retention.policy is None:
+        return None, "the retention policy is not known"
+    if retention.is_exceeded_by(a.now) or is_overdue(a):
+        return a, "that is more than the limits allow"
+    if a.regained and is_alone and not b.shed_at_restart:
+        return a, "they came back when it restarted"
+    if retention.is_consumed and keeps_acknowledged(a, b, stream):
+        return a, "every consumer has acknowledged the oldest of them"
+    if is_alone and may_have_missed_a_removal(a, b):
+        return None, "it may have missed a purge or delete that the others applied"
+    return _by_consumers(a, b, stream, is_alone) if retention.is_consumed else _by_limits(a, b, is_alone)
 
 
-def consumption(consumers: DataFrame) -> DataFrame:
-    """Per stream and capture: how far every consumer has acknowledged, and how far any has been given messages."""
-    each = consumers.groupBy(*GROUP, "consumer").agg(
-        F.max("ack_floor_seq").alias("acked"), F.max("delivered_seq").alias("delivered")
-    )
-    return each.groupBy(*GROUP).agg(
-        F.min("acked").alias("acked_through"), F.max("delivered").alias("delivered_through")
-    )
+def _by_consumers(a: Replica, b: Replica, stream: Stream, is_alone: bool) -> Blame:
+    if a.now.removed <= given_out(stream, a.retention) < b.now.removed:
+        return b, "no consumer has been given them"
+    if b.shed_at_restart and not is_alone and a.now.first_seq > stream.acked_through:
+        return b, "they went when it restarted"
+    return None, "the consumers may or may not have acknowledged them"
+
+
+def _by_limits(a: Replica, b: Replica, is_alone: bool) -> Blame:
+    if a.retention.is_reached_by(b.now):
+        return None, "a limit may explain it"
+    if b.shed_at_restart:
+        return b, "no configured limit explains their removal at its restart"
+    if not is_alone:
+        return b, "no configured limit explains their removal"
+    if a.retention.allow_msg_ttl:
+        return None, "they may have had a time to live"
+    if a.retention.trims_subjects and not b.now.num_subjects < a.now.num_subjects:
+        return None, "the limit per subject may explain it"
+    return b, "no configured limit explains their removal, unless it was a purge or delete"
+
+
+def is_overdue(a: Replica) -> bool:
+    """Its first message should have expired, and has not moved since the capture before."""
+    return a.now.first_seq == a.was.first_seq and a.retention.is_overdue(a.now.first_ts, a.now.observed_at)
+
+
+def keeps_acknowledged(a: Replica, b: Replica, stream: Stream) -> bool:
+    keeps_older = a.now.first_seq <= stream.acked_through and a.now.first_seq < b.now.first_seq
+    return keeps_older and b.now.removed <= stream.delivered_through and not b.shed_at_restart
+
+
+def may_have_missed_a_removal(a: Replica, b: Replica) -> bool:
+    """A purge that one replica missed looks the same as a loss on all the others, but for their past.
+
+    With no past, an emptied stream is taken for a purge.
+    """
+    removed_while_running = b.now.messages == 0 if b.shed_at_restart is None else not b.shed_at_restart
+    return removed_while_running and b.server.restart_round <= a.server.restart_round
+
+
+def given_out(stream: Stream, retention: Retention) -> int:
+    """How far consumers can have caused removals. An interest stream with no consumer keeps nothing."""
+    return first_known(stream.delivered_through, 0) if retention.policy == "workqueue" else stream.delivered_through

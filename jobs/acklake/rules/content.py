@@ -1,55 +1,47 @@
-"""Content: replicas that hold different messages under the same sequences."""
+"""Replicas whose counters show different messages under the same sequences."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-from acklake.rules.finding import Sight, report, say, say_first
+from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, moment, stream_rule
+from acklake.rules.sight import Sight
+from acklake.rules.state.streams import Stream
 
 
-def content_divergence(pairs: DataFrame) -> DataFrame:
+@stream_rule("content_divergence")
+def unequal_tips(stream: Stream) -> Iterator[Finding]:
     """One sequence is different messages on two replicas. Blind once the next publish gives both one last message."""
-    rows = pairs.where(
-        """a.last_seq = b.last_seq AND a.last_ts < b.last_ts AND b.tip_is_message
-        AND (b.rewritten OR (a.messages > 0 AND a.num_deleted + b.num_deleted = 0))"""
-    ).selectExpr("*", "b.rewritten IS NOT NULL AND a.rewritten IS NULL AS is_blamed")
-    differ = (
-        "Sequence {a.last_seq:n} of {stream} is a message of {a.last_ts:time} on {a.server} and one of {b.last_ts:time}"
-    )
-    return report(
-        rows,
-        "content_divergence",
-        severity="'critical'",
-        servers="IF(is_blamed, array(b.server), NULL)",
-        trusted="IF(is_blamed, array(a.server), NULL)",
-        to_seq="a.last_seq",
-        is_loss="true",
-        summary=say_first(
-            {
-                "is_blamed": differ + " on {servers}, where it has changed.",
-                "true": differ + " on {b.server}, and no earlier capture tells which is right.",
-            }
-        ),
-    )
+    for a, b in stream.unequal_pairs:
+        x, y = a.now, b.now
+        are_messages = b.tip_is_message and (b.rewritten or (x.messages > 0 and x.num_deleted + y.num_deleted == 0))
+        if x.last_seq == y.last_seq and x.last_ts < y.last_ts and are_messages:
+            is_blamed = b.rewritten and not a.rewritten
+            undecided = f"{b.name}, and no earlier capture tells which is right"
+            where = f"{AT_FAULT}, where it has changed" if is_blamed else undecided
+            yield Finding(
+                CRITICAL,
+                f"Sequence {x.last_seq:,} of {stream.name} is a message of {moment(x.last_ts)} on {a.name} and one of "
+                f"{moment(y.last_ts)} on {where}.",
+                servers=[b.name] if is_blamed else [],
+                trusted=[a.name] if is_blamed else [],
+                to_seq=x.last_seq,
+                is_loss=True,
+            )
 
 
-def unequal_sizes(pairs: DataFrame) -> DataFrame:
+@stream_rule("content_divergence")
+def unequal_sizes(stream: Stream) -> Iterator[Finding]:
     """Two replicas hold the same unbroken range, and its size has differed at two captures."""
-    rows = pairs.where(
-        """a.first_seq = b.first_seq AND a.last_seq = b.last_seq AND a.num_deleted + b.num_deleted = 0
-        AND a.messages > 0 AND a.last_ts = b.last_ts AND a.bytes > b.bytes
-        AND a.bytes = a.prev_bytes AND b.bytes = b.prev_bytes"""
-    ).selectExpr(
-        "*",
-        "CASE WHEN a.rewritten IS NULL THEN IF(b.rewritten, b, NULL) WHEN b.rewritten IS NULL THEN a END AS changed",
-    )
-    return report(
-        rows,
-        "content_divergence",
-        severity="'warning'",
-        proven="false",
-        servers="array_compact(array(changed.server))",
-        mended_by=Sight.IDENTICAL,
-        summary=say(
-            "Sequences {a.first_seq:n} to {a.last_seq:n} of {stream} take {a.bytes:n} bytes on {a.server} and "
-            "{b.bytes:n} on {b.server}, so some of them are probably different messages."
-        ),
-    )
+    for a, b in stream.unequal_pairs:
+        x, y = a.now, b.now
+        same_range = x.first_seq == y.first_seq and x.last_seq == y.last_seq and x.last_ts == y.last_ts
+        is_unbroken = x.messages > 0 and x.num_deleted + y.num_deleted == 0
+        if same_range and is_unbroken and a.was.bytes == x.bytes > y.bytes == b.was.bytes:
+            changed = [each.name for each in (a, b) if each.rewritten]
+            yield Finding(
+                WARNING,
+                f"Sequences {x.first_seq:,} to {x.last_seq:,} of {stream.name} take {x.bytes:,} bytes on {a.name} and "
+                f"{y.bytes:,} on {b.name}, so some of them are probably different messages.",
+                proven=False,
+                servers=changed if len(changed) == 1 else [],
+                mended_by=Sight.IDENTICAL,
+            )

@@ -1,63 +1,56 @@
 """Coverage: what was not seen is not healthy."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-from acklake.rules.finding import Sight, report, say, say_first
-
-
-def unobserved_servers(clusters: DataFrame) -> DataFrame:
-    rows = clusters.where("size(answered) < cluster_size").selectExpr(
-        "*",
-        "size(answered) AS seen",
-        "IF(size(silent) > 0, array_join(silent, ', '), 'the rest') AS unseen",
-        "rtrim('.', coalesce(silence_reason, 'the meta group counts more servers than were asked')) AS reason",
-    )
-    return report(
-        rows,
-        "unobserved",
-        account="NULL",
-        stream="NULL",
-        severity="'warning'",
-        servers="silent",
-        summary=say("{seen} of {cluster_size} servers answered, so nothing is known of {unseen} ({reason})."),
-    )
+from acklake.rules.finding import AT_FAULT, INFO, WARNING, Finding, cluster_rule, listed, stream_rule
+from acklake.rules.sight import Sight
+from acklake.rules.state.cluster import Cluster
+from acklake.rules.state.streams import Stream
 
 
-def outside_the_cluster(servers: DataFrame) -> DataFrame:
+@cluster_rule("unobserved")
+def unobserved_servers(cluster: Cluster) -> Iterator[Finding]:
+    round_ = cluster.round
+    if len(round_.answered) < round_.size:
+        errors = filter(None, (round_.servers[name].now.error for name in round_.silent))
+        reason = min(errors, default="the meta group counts more servers than were asked").rstrip(".")
+        yield Finding(
+            WARNING,
+            f"{len(round_.answered)} of {round_.size} servers answered, so nothing is known of "
+            f"{listed(round_.silent) or 'the rest'} ({reason}).",
+            servers=round_.silent,
+        )
+
+
+@cluster_rule("unobserved")
+def outside_the_cluster(cluster: Cluster) -> Iterator[Finding]:
     """A server answers, but not for all of its streams: it has not joined its peers, or the evidence is partial."""
-    rows = servers.where("(starting AND has_leader) OR (partial AND product = 'jetstream')")
-    return report(
-        rows,
-        "unobserved",
-        account="NULL",
-        stream="NULL",
-        severity="IF(starting AND (starting_for > 1 OR lone), 'warning', 'info')",
-        servers="array(server)",
-        summary=say_first(
-            {
-                "starting": "There is a meta leader, but {servers} has not found it, so its replicas are not compared.",
-                "true": "The evidence covers only some of the streams on {servers}.",
-            }
-        ),
-    )
+    round_ = cluster.round
+    for server in round_.servers.values():
+        is_partial = server.now.partial and server.is_jetstream
+        if server.starting and (round_.has_meta_leader or is_partial):
+            yield Finding(
+                WARNING if server.starting_for > 1 or round_.stands_alone else INFO,
+                f"There is a meta leader, but {AT_FAULT} has not found it, so its replicas are not compared.",
+                servers=[server.name],
+            )
+        elif is_partial:
+            yield Finding(INFO, f"The evidence covers only some of the streams on {AT_FAULT}.", servers=[server.name])
 
 
-def uncompared_replicas(streams: DataFrame) -> DataFrame:
+@stream_rule("unobserved")
+def uncompared_replicas(stream: Stream) -> Iterator[Finding]:
     """A replica is outside its Raft group, or the counters neither agree nor prove a difference."""
-    rows = streams.where(f"sight = {Sight.WHOLE} OR strayed_for > 0")
-    return report(
-        rows,
-        "unobserved",
-        severity="IF(strayed_for > 1, 'warning', 'info')",
-        proven="strayed_for > 0",
-        servers="strays",
-        summary=say_first(
-            {
-                "strayed_for > 0": "{stream} on {servers} is attached to no Raft group, so it cannot be compared.",
-                "true": (
-                    "The counters of {stream} on {holders:list} do not show that its replicas agree "
-                    "(up to {tip.messages:n} messages), as happens while messages are being removed."
-                ),
-            }
-        ),
-    )
+    if stream.strays:
+        yield Finding(
+            WARNING if stream.strayed_for > 1 else INFO,
+            f"{stream.name} on {AT_FAULT} is attached to no Raft group, so it cannot be compared.",
+            servers=stream.strays,
+        )
+    elif stream.sight == Sight.WHOLE:
+        yield Finding(
+            INFO,
+            f"The counters of {stream.name} on {listed(stream.group.holders)} do not show that its replicas agree "
+            f"(up to {stream.group.tip.messages:,} messages), as happens while messages are being removed.",
+            proven=False,
+        )

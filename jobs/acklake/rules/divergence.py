@@ -4,157 +4,208 @@ In a pair, `a` is the replica that kept more and `b` the one that removed more. 
 wrong: see `blame.py`.
 """
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-from acklake.rules.blame import CONSUMED, OVERDUE, with_blame
-from acklake.rules.finding import Sight, report, say, say_first
-from acklake.rules.replicas import OVER_GROUP
-
-# Here every removal but expiry is an entry in the stream's own log, so a replica with a later message has made it.
-IN_LOG_ORDER = "(retention = 'limits' AND NOT allow_msg_ttl)"
-LOST_SOME_TOO = f"""a.shed_at_restart AND {IN_LOG_ORDER}
-    AND coalesce(max_msgs, max_bytes, max_age_s, max_msgs_per_subject) IS NULL"""
-
-
-def _expiry_explains(when_b_was_read: str) -> str:
-    """Each replica expires by its own clock and timer, so `b` may drop what had all but expired when it was read."""
-    expires_at = "a.first_ts + make_dt_interval(0, 0, 0, max_age_s - 10)"
-    return f"(max_age_s IS NOT NULL AND b.first_seq > a.first_seq AND ({expires_at} > {when_b_was_read}) IS NOT true)"
+from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, known
+from acklake.rules.blame import blame, is_overdue
+from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
+from acklake.rules.sight import Sight
+from acklake.rules.state.group import Group
+from acklake.rules.state.replicas import Replica
+from acklake.rules.state.streams import Stream
 
 
-def removed_more(pairs: DataFrame, consumers: DataFrame) -> DataFrame:
+@stream_rule("replica_divergence")
+def removed_more(stream: Stream) -> Iterator[Finding]:
     """One replica has removed messages that a peer keeps, and neither the order of reading nor a clock explains it.
 
     Blind where ordinary removals between two captures outrun the difference, unless the first sequence shows it.
     """
-    past_b = f"({IN_LOG_ORDER} AND a.last_seq > b.prev_last_seq)"
-    fell_short = f"a.removed < b.settled_removed AND ({past_b} OR (a.was_running AND a.removed = a.prev_removed))"
+    group, stands_alone = stream.group, stream.round.stands_alone
+    apart = [
+        (a, b)
+        for a, b in stream.unequal_pairs
+        if not (a.server.starting or b.server.starting or b.behind) and a.regressed == b.regressed
+        if lasted(a, b)
+        or overtaken(a, b, group)
+        or skipped_ahead(a, b)
+        or (stands_alone and at_first_sight(a, b, group))
+    ]
+    keepers = len({a.name for a, _ in apart})
+    for a, b in apart:
+        yield _removal(stream, a, b, keepers)
+
+
+def lasted(a: Replica, b: Replica) -> bool:
+    """`a` has still not removed what `b` had removed a capture ago."""
+    if not (a.now.last_seq >= b.was.last_seq and (fell_short(a, b) or kept_the_front(a, b)) and is_led(a)):
+        return False
+    return is_overdue(a) or not expiry_explains(a, b, b.was.observed_at)
+
+
+def fell_short(a: Replica, b: Replica) -> bool:
+    has_passed = a.retention.removes_in_log_order and a.now.last_seq > b.was.last_seq
+    return a.now.removed < b.reached_removed and (has_passed or (a.was_running and a.now.removed == a.was.removed))
+
+
+def kept_the_front(a: Replica, b: Replica) -> bool:
+    stays = a.was_running and a.now.messages > 0 and a.was.first_seq == a.now.first_seq < b.reached_first_seq
     # Under a cap, a copy with a hole reaches further back than a sound one. That is for `lasting_holes`.
-    kept_the_front = f"""a.messages > 0 AND a.first_seq < b.settled_first_seq AND a.first_seq = a.prev_first_seq
-        AND a.was_running AND ({CONSUMED} OR max_msgs_per_subject > 0 OR a.num_deleted <= b.num_deleted)"""
-    lasting = f"""a.last_seq >= b.prev_last_seq AND a.led AND (({fell_short}) OR ({kept_the_front}))
-        AND (NOT {_expiry_explains("b.prev_observed_at")} OR {OVERDUE})"""
-    differs = f"a.removed < b.removed AND NOT allow_msg_ttl AND NOT {_expiry_explains('b.observed_at')}"
-    overtaken = f"{differs} AND {IN_LOG_ORDER} AND a.last_seq > b.last_seq AND a.limits = b.limits AND b.in_step"
-    read_later = """CASE
-        WHEN a.observed_at IS NULL OR b.observed_at IS NULL THEN retention IS NULL OR retention = 'limits'
-        WHEN retention = 'limits'
-            THEN a.observed_at >= b.observed_at OR b.started_at > greatest(a.started_at, a.created)
-        ELSE a.observed_at >= b.observed_at + INTERVAL 1 SECOND
-    END"""
-    at_first_sight = f"{differs} AND a.last_seq = b.last_seq AND a.in_step IS NOT false AND {read_later}"
-    # A replica that came back empty can skip to the head without fetching what lies before.
-    skipped_ahead = f"""{differs} AND {IN_LOG_ORDER} AND b.had_regressed AND b.messages > 0 AND b.prev_messages = 0
-        AND a.removed = a.prev_removed AND b.first_seq > a.prev_last_seq"""
-    rows = pairs.where("NOT (a.starting OR b.starting OR b.behind OR a.regressed != b.regressed)")
-    rows = rows.where(f"({lasting}) OR ({overtaken}) OR ({skipped_ahead}) OR (lone AND {at_first_sight})")
-    rows = with_blame(rows, consumers).selectExpr(
-        "*",
-        f"NOT lone AND (NOT {CONSUMED} OR at_fault <=> b.server) AS is_proven",
-        "b.removed - a.removed AS apart",
-        "apart > 0 AND (a.last_seq = b.last_seq OR a.removed = coalesce(a.prev_removed, 0)) AS is_exact",
-        "is_exact AND b.first_seq > a.first_seq AND b.num_deleted <= a.num_deleted AS is_front",
-        "IF(is_exact, format_number(apart, 0), 'some') AS amount",
-    )
-    return report(
-        rows,
-        "replica_divergence",
-        severity="IF(is_proven, 'critical', 'warning')",
-        proven="is_proven",
-        servers="array_compact(array(at_fault))",
-        trusted=f"""CASE
-            WHEN at_fault = a.server THEN array(b.server)
-            WHEN at_fault = b.server AND ({LOST_SOME_TOO}) IS NOT true THEN array(a.server)
-        END""",
-        from_seq="IF(is_front, a.first_seq, NULL)",
-        to_seq="IF(is_front, b.first_seq - 1, NULL)",
-        messages="IF(is_exact, apart, NULL)",
+    return stays and (a.retention.is_consumed or a.retention.trims_subjects or a.now.num_deleted <= b.now.num_deleted)
+
+
+def overtaken(a: Replica, b: Replica, group: Group) -> bool:
+    """Removals are entries of the log, so a replica with a later message has made all that `b` has."""
+    has_same_log = a.retention.removes_in_log_order and a.retention.limits == b.retention.limits
+    return keeps_more(a, b) and has_same_log and a.now.last_seq > b.now.last_seq and group.is_in_step(b)
+
+
+def skipped_ahead(a: Replica, b: Replica) -> bool:
+    """A replica that came back empty can skip to the head without fetching what lies before."""
+    refilled = b.had_regressed and b.was.messages == 0 < b.now.messages and b.now.first_seq > a.was.last_seq
+    return refilled and keeps_more(a, b) and a.retention.removes_in_log_order and a.now.removed == a.was.removed
+
+
+def at_first_sight(a: Replica, b: Replica, group: Group) -> bool:
+    is_level = a.now.last_seq == b.now.last_seq and not group.is_out_of_step(a)
+    return keeps_more(a, b) and is_level and was_read_later(a, b)
+
+
+def was_read_later(a: Replica, b: Replica) -> bool:
+    """So that what `b` has removed was not simply on its way to `a`."""
+    policy, later_by = a.retention.policy, a.now.observed_at - b.now.observed_at
+    if not known(later_by):
+        return policy in (None, "limits")
+    if policy == "limits":
+        return later_by >= 0 or b.server.now.started_at > greatest(a.server.now.started_at, a.now.created)
+    return later_by >= SECOND
+
+
+def keeps_more(a: Replica, b: Replica) -> bool:
+    is_timed = a.retention.allow_msg_ttl
+    return a.now.removed < b.now.removed and not is_timed and not expiry_explains(a, b, b.now.observed_at)
+
+
+def expiry_explains(a: Replica, b: Replica, when_b_was_read: Instant) -> bool:
+    """`b` may have dropped what had all but expired when it was read."""
+    is_too_young = a.retention.earliest_expiry(a.now.first_ts) > when_b_was_read
+    return known(a.retention.max_age_s) and not b.now.first_seq <= a.now.first_seq and not is_too_young
+
+
+def is_led(replica: Replica) -> bool:
+    return replica.now.leader is not None or not replica.server.is_jetstream or not replica.server.now.clustered
+
+
+def may_have_lost_some_too(a: Replica) -> bool:
+    retention = a.retention
+    has_no_limit = retention.removes_in_log_order and not (retention.trims_the_front or retention.trims_subjects)
+    return bool(a.shed_at_restart) and has_no_limit
+
+
+def _removal(stream: Stream, a: Replica, b: Replica, keepers: int) -> Finding:
+    at_fault, reason = blame(a, b, stream, keepers)
+    is_proven = not stream.round.stands_alone and (not a.retention.is_consumed or at_fault is b)
+    apart = b.now.removed - a.now.removed
+    is_exact = apart > 0 and (a.now.last_seq == b.now.last_seq or a.now.removed == first_known(a.was.removed, 0))
+    is_front = is_exact and b.now.first_seq > a.now.first_seq and b.now.num_deleted <= a.now.num_deleted
+    amount, counts = f"{apart:,}" if is_exact else "some", f"{a.now.messages:,} against {b.now.messages:,}"
+    if at_fault is b:
+        trusted = [] if may_have_lost_some_too(a) else [a.name]
+        summary = (
+            f"{stream.name} on {AT_FAULT} lacks messages that {a.name} holds ({amount} on {b.name}, which has "
+            f"{b.now.messages:,} against {a.now.messages:,}), and {reason}."
+        )
+    elif at_fault is a:
+        trusted = [b.name]
+        keeps = f"keeps {amount} messages that {b.name} has removed ({counts})"
+        summary = f"{stream.name} on {AT_FAULT} {keeps}, and {reason}."
+    else:
+        trusted = []
+        summary = (
+            f"{stream.name} on {a.name} holds {amount} messages that {b.name} does not ({counts}), "
+            f"and which is right cannot be told, because {reason}."
+        )
+    return Finding(
+        CRITICAL if is_proven else WARNING,
+        summary,
+        proven=is_proven,
+        servers=[at_fault.name] if at_fault else [],
+        trusted=trusted,
+        from_seq=a.now.first_seq if is_front else UNKNOWN,
+        to_seq=b.now.first_seq - 1 if is_front else UNKNOWN,
+        messages=apart if is_exact else UNKNOWN,
         mended_by=Sight.COMPARED,
-        summary=say_first(
-            {
-                "at_fault = b.server": (
-                    "{stream} on {servers} lacks messages that {a.server} holds ({amount} on {b.server}, which has "
-                    "{b.messages:n} against {a.messages:n}), and {reason}."
-                ),
-                "at_fault = a.server": (
-                    "{stream} on {servers} keeps {amount} messages that {b.server} has removed ({a.messages:n} "
-                    "against {b.messages:n}), and {reason}."
-                ),
-                "true": (
-                    "{stream} on {a.server} holds {amount} messages that {b.server} does not ({a.messages:n} against "
-                    "{b.messages:n}), and which is right cannot be told, because {reason}."
-                ),
-            }
-        ),
     )
 
 
-def lasting_holes(pairs: DataFrame) -> DataFrame:
+@stream_rule("replica_divergence")
+def lasting_holes(stream: Stream) -> Iterator[Finding]:
     """Where nothing deletes from the middle, one replica has had the same holes for three captures and a peer none."""
-    rows = pairs.where(
-        f"""{IN_LOG_ORDER} AND max_msgs_per_subject IS NULL AND NOT allow_rollup AND NOT is_mirror
-        AND coalesce(max_msgs, max_bytes, max_age_s) IS NOT NULL
-        AND b.holed_for >= 2 AND a.gapless_for >= 2 AND a.messages > 0 AND NOT (a.behind OR b.behind) AND a.led"""
-    ).selectExpr(
-        "*",
-        "a.last_seq = b.last_seq OR a.first_seq <= b.first_seq AS is_proven",
+    holed = [
+        (a, b)
+        for a, b in stream.unequal_pairs
+        if b.holed_for >= 2 and a.gapless_for >= 2 and a.now.messages > 0 and not (a.behind or b.behind) and is_led(a)
+        if a.retention.leaves_no_holes and a.retention.trims_the_front
+    ]
+    for a, b in holed:
+        is_proven = a.now.last_seq == b.now.last_seq or a.now.first_seq <= b.now.first_seq
         # Holes on most copies may be a delete that the other one missed.
-        f"size(collect_set(a.server) {OVER_GROUP}) > 1 OR b.restart_round > coalesce(a.restart_round, 0) AS is_blamed",
-    )
-    holes = "has had {b.num_deleted:n} sequences missing in the middle for three captures, while {a.server} has none."
-    return report(
-        rows,
-        "replica_divergence",
-        severity="IF(is_proven, 'critical', 'warning')",
-        proven="is_proven",
-        servers="IF(is_blamed, array(b.server), NULL)",
-        trusted="IF(is_blamed, array(a.server), NULL)",
-        messages="b.num_deleted",
-        mended_by=Sight.COMPARED,
-        summary=say("{stream} on {b.server} " + holes),
-    )
+        is_blamed = len({gapless.name for gapless, _ in holed}) > 1 or b.server.restart_round > a.server.restart_round
+        yield Finding(
+            CRITICAL if is_proven else WARNING,
+            f"{stream.name} on {b.name} has had {b.now.num_deleted:,} sequences missing in the middle for three "
+            f"captures, while {a.name} has none.",
+            proven=is_proven,
+            servers=[b.name] if is_blamed else [],
+            trusted=[a.name] if is_blamed else [],
+            messages=b.now.num_deleted,
+            mended_by=Sight.COMPARED,
+        )
 
 
-def emptied_copy(pairs: DataFrame) -> DataFrame:
+@stream_rule("replica_divergence")
+def emptied_copy(stream: Stream) -> Iterator[Finding]:
     """A replica that went back and does not return lacks what its peers hold. From one capture: an empty follower."""
-    rows = pairs.where("a.last_seq > b.last_seq AND a.messages > 0 AND NOT a.regressed").where(
-        """(b.regressed AND (b.stuck OR b.rewritten OR (b.leads AND NOT b.starting))) OR (
-            lone AND b.last_seq = 0 AND b.in_step AND NOT b.leads AND NOT b.starting AND storage = 'file'
-            AND a.first_ts < b.observed_at - INTERVAL 1 SECOND AND b.started_at > b.created
-        )"""
-    )
-    return report(
-        rows,
-        "replica_divergence",
-        severity="IF(lone, 'warning', 'critical')",
-        proven="NOT lone",
-        servers="array(b.server)",
-        trusted="array(a.server)",
-        from_seq="greatest(b.last_seq + 1, a.first_seq)",
-        to_seq="a.last_seq",
-        messages="IF(b.last_seq < a.first_seq, a.messages, IF(a.num_deleted = 0, a.last_seq - b.last_seq, NULL))",
-        mended_by=Sight.COMPARED,
-        summary=say(
-            "{stream} on {servers} ends at sequence {b.last_seq:n} with {b.messages:n} messages, "
-            "while {a.server} holds {a.messages:n} up to {a.last_seq:n}."
-        ),
-    )
+    stands_alone = stream.round.stands_alone
+    for a, b in stream.unequal_pairs:
+        x, y = a.now, b.now
+        is_short = stays_back(b) or (stands_alone and came_back_empty(a, b, stream.group))
+        if is_short and x.last_seq > y.last_seq and x.messages > 0 and not a.regressed:
+            unbroken = x.last_seq - y.last_seq if x.num_deleted == 0 else UNKNOWN
+            yield Finding(
+                WARNING if stands_alone else CRITICAL,
+                f"{stream.name} on {AT_FAULT} ends at sequence {y.last_seq:,} with {y.messages:,} messages, "
+                f"while {a.name} holds {x.messages:,} up to {x.last_seq:,}.",
+                proven=not stands_alone,
+                servers=[b.name],
+                trusted=[a.name],
+                from_seq=greatest(y.last_seq + 1, x.first_seq),
+                to_seq=x.last_seq,
+                messages=x.messages if y.last_seq < x.first_seq else unbroken,
+                mended_by=Sight.COMPARED,
+            )
 
 
-def unequal_counts(pairs: DataFrame) -> DataFrame:
+def stays_back(b: Replica) -> bool:
+    return b.regressed and (b.stuck or b.rewritten or (b.leads and not b.server.starting))
+
+
+def came_back_empty(a: Replica, b: Replica, group: Group) -> bool:
+    follows = group.is_in_step(b) and not b.leads and not b.server.starting
+    was_restarted = b.server.now.started_at > b.now.created and a.now.storage == "file"
+    return b.now.last_seq == 0 and follows and was_restarted and a.now.first_ts < b.now.observed_at - SECOND
+
+
+@stream_rule("replica_divergence")
+def unequal_counts(stream: Stream) -> Iterator[Finding]:
     """Where only message counts are known: they differ, and neither has moved since the capture before."""
-    rows = pairs.where(
-        """(a.last_seq IS NULL OR b.last_seq IS NULL) AND a.messages > b.messages
-        AND a.messages = a.prev_messages AND b.messages = b.prev_messages"""
-    )
-    return report(
-        rows,
-        "replica_divergence",
-        severity="'warning'",
-        proven="false",
-        mended_by=Sight.COMPARED,
-        summary=say(
-            "{stream} has stayed at {a.messages:n} messages on {a.server} and {b.messages:n} on {b.server}, "
-            "and the sequences needed for a firmer verdict are missing."
-        ),
-    )
+    for a, b in stream.unequal_pairs:
+        are_still = a.was.messages == a.now.messages > b.now.messages == b.was.messages
+        if are_still and not known(a.now.last_seq + b.now.last_seq):
+            yield Finding(
+                WARNING,
+                f"{stream.name} has stayed at {a.now.messages:,} messages on {a.name} and {b.now.messages:,} on "
+                f"{b.name}, and the sequences needed for a firmer verdict are missing.",
+                proven=False,
+                mended_by=Sight.COMPARED,
+            )

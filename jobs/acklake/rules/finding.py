@@ -1,130 +1,108 @@
-"""The one shape in which rules report, and how their reports become findings."""
+"""How a rule is declared, and the one shape in which it reports."""
 
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from string import Formatter
+from typing import Generic, TypeVar
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from acklake.facts.numbers import UNKNOWN, Instant, as_datetime, greatest, in_order, least
+from acklake.model.catalogue import rules
+from acklake.rules.sight import Sight
+from acklake.rules.state.cluster import Cluster
+from acklake.rules.state.streams import Stream
 
-SUBJECT = ("series", "rule", "account", "stream", "consumer")
-RANK = "array_position(array('info', 'warning', 'critical'), severity)"
-NO_SERVERS = "CAST(array() AS array<string>)"
-SERVERS_MARK = "\ue000"  # stands for the servers at fault until all of a rule's reports are merged
-FORMATS = {
-    "": "CAST({} AS string)",
-    "n": "format_number({}, 0)",
-    "s": "concat(format_number({}, '#,##0.###'), ' s')",
-    "list": "array_join(array_sort({}), ', ')",
-    "time": "date_format({}, \"yyyy-MM-dd HH:mm:ss.SSS 'UTC'\")",
-}
+# In a summary it stands for the servers at fault, which are known once all of a rule's reports are merged.
+AT_FAULT = "\ue000"
 
 
-class Sight(IntEnum):
-    """How well a capture saw a stream. A finding names the sight that it takes to show its problem mended."""
-
-    PARTIAL = 0
-    WHOLE = 1  # every replica was read
-    COMPARED = 2  # and their counters are consistent with holding the same messages
-    IDENTICAL = 3  # and they are the same
-    SCRUBBED = 4  # every replica served its messages, with those that had differed
+class Severity(IntEnum):
+    INFO = 0
+    WARNING = 1
+    CRITICAL = 2
 
 
-def say(template: str) -> str:
-    """SQL for a sentence. `{column}` takes a format from FORMATS, and `{servers}` is those at fault."""
-    parts = []
-    for text, column, spec, _ in Formatter().parse(template):
-        parts.append("'" + text.replace("'", "\\'") + "'")
-        if column == "servers":
-            parts.append(f"'{SERVERS_MARK}'")
-        elif column:
-            parts.append(f"coalesce({FORMATS[spec or ''].format(column)}, 'unknown')")
-    return f"concat({', '.join(parts)})"
+INFO, WARNING, CRITICAL = Severity
 
 
-def say_first(templates: dict[str, str]) -> str:
-    """SQL for the sentence of the first condition that holds."""
-    return f"CASE {' '.join(f'WHEN {condition} THEN {say(text)}' for condition, text in templates.items())} END"
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    summary: str
+    proven: bool = True
+    servers: Collection[str] = ()  # at fault
+    trusted: Collection[str] = ()
+    from_seq: int = UNKNOWN
+    to_seq: int = UNKNOWN
+    messages: int = UNKNOWN
+    consumer: str | None = None
+    is_loss: bool = False  # its incident stays open when its symptom passes
+    is_recurrence: bool = False  # it opens a new incident although one is open
+    mended_by: Sight = Sight.WHOLE
+    rule: str = ""  # filled in by the rule's decorator
 
 
-def report(
-    rows: DataFrame,
-    rule: str,
-    *,
-    severity: str,
-    summary: str,
-    proven: str = "true",
-    servers: str = NO_SERVERS,
-    trusted: str = NO_SERVERS,
-    from_seq: str = "NULL",
-    to_seq: str = "NULL",
-    messages: str = "NULL",
-    is_loss: str = "false",
-    is_recurrence: str = "false",
-    mended_by: Sight | str = Sight.WHOLE,
-    account: str = "account",
-    stream: str = "stream",
-    consumer: str = "NULL",
-) -> DataFrame:
-    """One report per row. The arguments are SQL expressions over `rows`.
+Subject = TypeVar("Subject")
+Test = Callable[[Subject], Iterator[Finding]]
 
-    A loss stays open when its symptom passes. A recurrence opens a new incident although one is open.
-    """
-    return rows.selectExpr(
-        "series",
-        "round",
-        f"'{rule}' AS rule",
-        f"CAST({account} AS string) AS account",
-        f"CAST({stream} AS string) AS stream",
-        f"CAST({consumer} AS string) AS consumer",
-        f"{severity} AS severity",
-        f"IF({proven}, 'proven', 'suspected') AS certainty",
-        f"coalesce({servers}, {NO_SERVERS}) AS servers",
-        f"coalesce({trusted}, {NO_SERVERS}) AS trusted",
-        f"CAST({from_seq} AS bigint) AS from_seq",
-        f"CAST({to_seq} AS bigint) AS to_seq",
-        f"CAST({messages} AS bigint) AS messages",
-        f"({is_loss}) <=> true AS is_loss",
-        f"({is_recurrence}) <=> true AS is_recurrence",
-        f"{mended_by} AS mended_by",
-        f"{summary} AS summary",
+
+class Rules(Generic[Subject]):
+    """`@stream_rule("name")` adds a function to the rule of that name, which needs a record in the catalogue."""
+
+    def __init__(self) -> None:
+        self.tests: list[tuple[str, Test[Subject]]] = []
+
+    def __call__(self, rule: str) -> Callable[[Test[Subject]], Test[Subject]]:
+        if rule not in rules():
+            raise LookupError(f"The rule {rule} has no record in model/catalogue.toml.")
+
+        def register(test: Test[Subject]) -> Test[Subject]:
+            self.tests.append((rule, test))
+            return test
+
+        return register
+
+    def findings(self, subject: Subject) -> list[Finding]:
+        """One for each rule and consumer."""
+        reports: dict[tuple[str, str | None], list[Finding]] = {}
+        for rule, test in self.tests:
+            for report in test(subject):
+                reports.setdefault((rule, report.consumer), []).append(report)
+        return [_merged(rule, alike) for (rule, _), alike in reports.items()]
+
+
+stream_rule = Rules[Stream]()
+cluster_rule = Rules[Cluster]()
+
+
+def _merged(rule: str, reports: Sequence[Finding]) -> Finding:
+    """The most severe reports make the finding, and the most telling of them gives its sentence."""
+    severity = max(report.severity for report in reports)
+    worst = [report for report in reports if report.severity == severity]
+    servers = {server for report in worst for server in report.servers}
+    telling = max(worst, key=lambda each: in_order(bool(each.servers), each.is_loss, each.messages, each.summary))
+    return replace(
+        telling,
+        rule=rule,
+        summary=telling.summary.replace(AT_FAULT, listed(servers)),
+        proven=any(report.proven for report in worst),
+        servers=sorted(servers),
+        trusted=sorted({server for report in worst for server in report.trusted} - servers),
+        from_seq=least(*(report.from_seq for report in worst)),
+        to_seq=greatest(*(report.to_seq for report in worst)),
+        messages=greatest(*(report.messages for report in worst)),
+        is_loss=any(report.is_loss for report in worst),
+        is_recurrence=any(report.is_recurrence for report in worst),
+        mended_by=max(report.mended_by for report in worst),
     )
 
 
-def merge(reports: list[DataFrame]) -> DataFrame:
-    """One finding per rule, subject and capture, from its most severe reports."""
-    group = (*SUBJECT, "round")
-    worst = f"{RANK} = max({RANK}) OVER (PARTITION BY {', '.join(group)}) AS is_worst"
-    # That a stream's replicas could not be compared is no news beside another finding on it.
-    explained = """stream IS NOT NULL AND rule = 'unobserved' AND severity = 'info'
-        AND any(rule NOT IN ('unobserved', 'fsync_exposure'))"""
-    merged = (
-        _union(reports)
-        .selectExpr("*", worst, f"{explained} OVER (PARTITION BY series, account, stream, round) AS is_explained")
-        .where("is_worst AND NOT is_explained")
-        .groupBy(*group)
-        .agg(
-            F.expr("max(severity) AS severity"),
-            F.expr("min(certainty) AS certainty"),
-            F.expr("array_sort(array_distinct(flatten(collect_list(servers)))) AS servers"),
-            F.expr("array_sort(array_distinct(flatten(collect_list(trusted)))) AS trusted"),
-            F.expr("min(from_seq) AS from_seq"),
-            F.expr("max(to_seq) AS to_seq"),
-            F.expr("max(messages) AS messages"),
-            F.expr("max(is_loss) AS is_loss"),
-            F.expr("max(is_recurrence) AS is_recurrence"),
-            F.expr("max(mended_by) AS mended_by"),
-            F.expr("max(struct(size(servers) > 0, is_loss, messages, summary)).summary AS summary"),
-        )
-    )
-    return merged.withColumns(
-        {
-            "trusted": F.array_except("trusted", "servers"),
-            "summary": F.expr(f"replace(summary, '{SERVERS_MARK}', array_join(servers, ', '))"),
-        }
-    )
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names))
 
 
-def _union(frames: list[DataFrame]) -> DataFrame:
-    """By halves, because Spark analyses both sides of each union again."""
-    half = len(frames) // 2
-    return _union(frames[:half]).union(_union(frames[half:])) if half else frames[0]
+def seconds(span_s: float) -> str:
+    return f"{span_s:,.3f}".rstrip("0").rstrip(".") + " s"
+
+
+def moment(time: Instant) -> str:
+    return f"{as_datetime(time):%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"

@@ -4,144 +4,204 @@ An incident ends at the first capture that sees its stream well enough and has n
 `info`. That resolves it, unless it is a loss: a loss stays open, except when the messages have come back.
 """
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from acklake.model.findings import STANDING_RULES
-from acklake.rules.finding import RANK, SUBJECT, Sight
-from acklake.rules.replicas import STREAM
-from acklake.rules.timeline import Timeline
-
-PLACE = ("series", *STREAM, "created")
-INCIDENT_SUBJECT = (*SUBJECT, "created")
-DETAILS = ("severity", "certainty", "servers", "trusted", "from_seq", "to_seq", "messages", "summary")
+from acklake.facts.flatten import Snapshot
+from acklake.facts.numbers import UNKNOWN, Instant, as_datetime, first_known, known
+from acklake.model.catalogue import rules
+from acklake.rules.finding import INFO, Finding, Severity
+from acklake.rules.sight import Sight
 
 
-def sightings(streams: DataFrame, clusters: DataFrame) -> DataFrame:
-    """How well each capture saw each stream, and the cluster as a whole (with a null stream)."""
-    capture = ("series", "round", "last_round", "capture_id", "cluster", "captured_at")
-    of_streams = streams.selectExpr(
-        *capture,
-        *STREAM,
-        "created",
-        "IF(gone AND was_gone, 0, sight) AS sight",
-        "scrubbed OR (gone AND NOT was_gone) AS scrubbed",
-        "listed",
-        "back_at_peak AND NOT rewritten AS restored",
+class FindingRow(NamedTuple):
+    capture_id: str
+    observed_at: Instant
+    incident_id: str | None
+    rule: str
+    cluster: str | None
+    account: str | None
+    stream: str | None
+    created: Instant
+    consumer: str | None
+    severity: str
+    certainty: str
+    servers: tuple[str, ...]
+    trusted: tuple[str, ...]
+    from_seq: int
+    to_seq: int
+    messages: int
+    is_loss: bool
+    summary: str
+
+
+class IncidentRow(NamedTuple):
+    """It begins with the finding that shows it at its worst."""
+
+    shown_by: str
+    last_seen_at: Instant
+    incident_id: str | None
+    rule: str
+    cluster: str | None
+    account: str | None
+    stream: str | None
+    created: Instant
+    consumer: str | None
+    severity: str
+    certainty: str
+    servers: tuple[str, ...]
+    trusted: tuple[str, ...]
+    from_seq: int
+    to_seq: int
+    messages: int
+    is_loss: bool
+    summary: str
+    last_good_at: Instant
+    opened_at: Instant
+    opened_by: str
+    resolved_at: Instant = UNKNOWN
+    ended_by: str | None = None
+
+
+class OpenIncident(NamedTuple):
+    row: IncidentRow
+    mended_by: int  # a Sight
+
+
+class Incidents(NamedTuple):
+    """What is remembered of the incidents of one stream, or of a cluster's own."""
+
+    open: tuple[OpenIncident, ...] = ()  # oldest first
+    whole_at: Instant = UNKNOWN  # when it was last seen whole with nothing to report
+    compared_at: Instant = UNKNOWN
+
+
+class Sighting(NamedTuple):
+    """How well a capture saw one incarnation of a stream, or the cluster as a whole."""
+
+    snapshot: Snapshot
+    sight: Sight
+    account: str | None = None
+    stream: str | None = None
+    created: Instant = UNKNOWN
+    exists: bool = True
+    scrubbed: bool = False
+    back_at_peak: bool = False  # every replica has again the last message that it had
+
+    def mends(self, incident: OpenIncident) -> bool:
+        if incident.mended_by == Sight.SCRUBBED:
+            return self.scrubbed and self.sight >= Sight.COMPARED
+        return self.sight >= incident.mended_by
+
+    def restores(self, rule: str) -> bool:
+        return self.exists if rule == "stream_vanished" else rule == "sequence_regression" and self.back_at_peak
+
+
+def track(
+    past: Incidents, sighting: Sighting, findings: Sequence[Finding]
+) -> tuple[Incidents, list[FindingRow | IncidentRow]]:
+    """The findings' rows, and those of the incidents that end here."""
+    past = _with_soundness(past, sighting, findings)
+    if not past.open and not findings:
+        return past, []
+    rows: list[FindingRow | IncidentRow] = []
+    found = {(finding.rule, finding.consumer) for finding in findings}
+    still_open = []
+    for incident in past.open:
+        if _is_of(incident, sighting) and _subject(incident) not in found and sighting.mends(incident):
+            rows.append(_ended(incident.row, sighting))
+        else:
+            still_open.append(incident)
+    for finding in findings:
+        row = _finding_row(finding, sighting)
+        if finding.severity > INFO:
+            place = None if finding.is_recurrence else next(_places(still_open, finding, sighting), None)
+            if place is None:
+                place = len(still_open)
+                still_open.append(_opened(row, finding, past))
+            incident = still_open[place] = _continued(still_open[place], row, finding)
+            row = row._replace(incident_id=incident.row.incident_id)
+        rows.append(row)
+    return past._replace(open=tuple(still_open)), rows
+
+
+def incident_id(row: FindingRow) -> str:
+    """Decisions under state/ refer to it, so these bytes never change: compact JSON, as Spark's `to_json` writes it."""
+    created = f"{as_datetime(row.created):%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z" if known(row.created) else None
+    fields = {"cluster": row.cluster, "rule": row.rule, "account": row.account, "stream": row.stream}
+    fields |= {"consumer": row.consumer, "created": created, "capture_id": row.capture_id}
+    stated = {name: value for name, value in fields.items() if value is not None}
+    text = json.dumps(stated, ensure_ascii=False, separators=(",", ":"))
+    text = re.sub(r"\\u(00..)|\\.", lambda escape: rf"\u{escape[1].upper()}" if escape[1] else escape[0], text)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _with_soundness(past: Incidents, sighting: Sighting, findings: Sequence[Finding]) -> Incidents:
+    is_troubled = any(each.rule != "unobserved" and not rules()[each.rule].is_standing for each in findings)
+    if is_troubled or not sighting.exists or sighting.sight < Sight.WHOLE:
+        return past
+    now = sighting.snapshot.captured_at
+    compared_at = first_known(now, past.compared_at) if sighting.sight >= Sight.COMPARED else past.compared_at
+    return Incidents(past.open, first_known(now, past.whole_at), compared_at)
+
+
+def _is_of(incident: OpenIncident, sighting: Sighting) -> bool:
+    return incident.row.created is sighting.created or incident.row.created == sighting.created
+
+
+def _subject(incident: OpenIncident) -> tuple[str, str | None]:
+    return incident.row.rule, incident.row.consumer
+
+
+def _places(incidents: Sequence[OpenIncident], finding: Finding, sighting: Sighting) -> Iterator[int]:
+    """Of the incidents that the finding could continue, newest first."""
+    for place in reversed(range(len(incidents))):
+        if _subject(incidents[place]) == (finding.rule, finding.consumer) and _is_of(incidents[place], sighting):
+            yield place
+
+
+def _finding_row(finding: Finding, sighting: Sighting) -> FindingRow:
+    snapshot = sighting.snapshot
+    return FindingRow(
+        capture_id=snapshot.capture_id,
+        observed_at=snapshot.captured_at,
+        incident_id=None,
+        rule=finding.rule,
+        cluster=snapshot.cluster,
+        account=sighting.account,
+        stream=sighting.stream,
+        created=sighting.created,
+        consumer=finding.consumer,
+        severity=finding.severity.name.lower(),
+        certainty="proven" if finding.proven else "suspected",
+        servers=tuple(finding.servers),
+        trusted=tuple(finding.trusted),
+        from_seq=finding.from_seq,
+        to_seq=finding.to_seq,
+        messages=finding.messages,
+        is_loss=finding.is_loss,
+        summary=finding.summary,
     )
-    replaced = streams.where("reborn").selectExpr(
-        *capture,
-        *STREAM,
-        "prev_created AS created",
-        f"{Sight.IDENTICAL} AS sight",
-        "true AS scrubbed",
-        "false AS listed",
-    )
-    of_clusters = clusters.selectExpr(*capture, f"IF(size(answered) < cluster_size, 0, {Sight.IDENTICAL}) AS sight")
-    return of_streams.unionByName(replaced, allowMissingColumns=True).unionByName(of_clusters, allowMissingColumns=True)
 
 
-def placed(findings: DataFrame, sighted: DataFrame) -> DataFrame:
-    """Add the stream's `created`. A vanished stream is the incarnation that is no longer listed."""
-    places = sighted.selectExpr("series", "round", *STREAM, "created", "listed <=> false AS vanished")
-    keyed = findings.selectExpr("*", "rule = 'stream_vanished' AS vanished")
-    return _join(keyed, places, ("series", "round", *STREAM, "vanished"), "left").drop("vanished")
+def _opened(row: FindingRow, finding: Finding, past: Incidents) -> OpenIncident:
+    sound_at = past.compared_at if finding.mended_by > Sight.WHOLE else past.whole_at
+    last_good_at = UNKNOWN if rules()[finding.rule].is_standing else sound_at
+    named = row._replace(incident_id=incident_id(row))
+    return OpenIncident(IncidentRow(*named, last_good_at, row.observed_at, row.capture_id), finding.mended_by)
 
 
-def soundness_timeline(sighted: DataFrame, findings: DataFrame, memory: DataFrame | None) -> DataFrame:
-    """Adds when the stream was last seen whole, and last compared, with nothing to report."""
-    troubled = findings.where(f"rule NOT IN {STANDING_RULES} AND rule != 'unobserved'").groupBy(*PLACE, "round").count()
-    rows = _join(sighted, troubled, (*PLACE, "round"), "left")
-    sound = "count IS NULL AND listed IS NOT false"
-    return (
-        Timeline.of(rows, (*STREAM, "created"), memory)
-        .latest(
-            whole_at=f"IF({sound} AND sight >= {Sight.WHOLE}, captured_at, NULL)",
-            compared_at=f"IF({sound} AND sight >= {Sight.COMPARED}, captured_at, NULL)",
-        )
-        .finish()
-    )
+def _continued(incident: OpenIncident, row: FindingRow, finding: Finding) -> OpenIncident:
+    was = incident.row
+    if (finding.is_loss, finding.severity) >= (was.is_loss, Severity[was.severity.upper()]):
+        was = IncidentRow(*row._replace(incident_id=was.incident_id), was.last_good_at, was.opened_at, was.opened_by)
+    return OpenIncident(was._replace(last_seen_at=row.observed_at), max(incident.mended_by, finding.mended_by))
 
 
-def track(findings: DataFrame, soundness: DataFrame, memory: DataFrame | None) -> DataFrame:
-    """One row per finding above info, and per incident from earlier runs, with its `opening` and `ending`."""
-    subjects = findings.where("severity != 'info'").select(*INCIDENT_SUBJECT)
-    if memory is not None:
-        subjects = subjects.union(memory.select(*INCIDENT_SUBJECT))
-    grid = _join(subjects.distinct(), soundness, PLACE, "inner")
-    name = f"to_json(struct(cluster, {', '.join(INCIDENT_SUBJECT[1:])}, capture_id))"
-    rows = _join(grid, findings, (*INCIDENT_SUBJECT, "round"), "left").selectExpr(
-        *INCIDENT_SUBJECT,
-        *("round", "cluster", "capture_id", "captured_at", "mended_by", "is_recurrence"),
-        "IF(severity IS NULL, sight, 0) AS clean_sight",
-        f"severity IS NULL AND scrubbed AND sight >= {Sight.COMPARED} AS clean_scrub",
-        "IF(rule = 'stream_vanished', listed, rule = 'sequence_regression' AND restored) AS restored",
-        f"""IF(severity != 'info', struct(
-            round, substr(sha2({name}, 256), 1, 12) AS incident_id, captured_at AS opened_at, capture_id AS opened_by,
-            CASE WHEN rule IN {STANDING_RULES} THEN NULL
-                WHEN mended_by > {Sight.WHOLE} THEN compared_at ELSE whole_at END AS last_good_at
-        ), NULL) AS opening""",
-        f"struct(is_loss, {RANK} AS rank, round, capture_id AS shown_by, {', '.join(DETAILS)}) AS worst",
-    )
-    if memory is not None:
-        carried = memory.selectExpr("* EXCEPT (last_round)", "true AS is_recurrence")
-        rows = rows.unionByName(carried, allowMissingColumns=True)
-    return _into_incidents(rows)
-
-
-def _into_incidents(rows: DataFrame) -> DataFrame:
-    """Each finding stands until its ending. Findings that overlap in that way are one incident."""
-    subject = f"PARTITION BY {', '.join(INCIDENT_SUBJECT)}"
-    later = f"OVER ({subject} ORDER BY round DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
-    earlier = f"OVER ({subject} ORDER BY round ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
-    continues = "round < open_until AND NOT is_recurrence"
-    capture = "struct(round, capture_id, captured_at, restored)"
-    endings = " ".join(
-        f"WHEN {sight} THEN min(IF(clean_sight >= {sight}, {capture}, NULL)) {later}"
-        for sight in (Sight.WHOLE, Sight.COMPARED, Sight.IDENTICAL)
-    )
-    scrubbed = f"min(IF(clean_scrub, {capture}, NULL)) {later}"
-    return (
-        rows.selectExpr("*", f"CASE mended_by {endings} ELSE {scrubbed} END AS ending")
-        .where("opening IS NOT NULL")
-        .selectExpr("*", f"max(coalesce(ending.round, 1e18)) {earlier} AS open_until")
-        .selectExpr(
-            "* EXCEPT (opening)",
-            f"max(IF({continues}, NULL, opening)) OVER ({subject} ORDER BY round) AS opening",
-        )
-    )
-
-
-def incidents(tracked: DataFrame) -> DataFrame:
-    """One row per incident. Those with no `ending` are the next run's memory."""
-    return tracked.groupBy(*INCIDENT_SUBJECT, "cluster", "opening").agg(
-        F.expr("max(round) AS round"),
-        F.expr("max_by(captured_at, round) AS captured_at"),
-        F.expr("max(IF(ending IS NULL, mended_by, NULL)) AS mended_by"),
-        F.expr("max_by(worst, struct(worst.is_loss, worst.rank, worst.round)) AS worst"),
-        F.expr("IF(every(ending IS NOT NULL), max(ending), NULL) AS ending"),
-    )
-
-
-def incident_rows(all_incidents: DataFrame) -> DataFrame:
-    return all_incidents.selectExpr(
-        *INCIDENT_SUBJECT,
-        "cluster",
-        *(f"opening.{name}" for name in ("incident_id", "opened_at", "opened_by", "last_good_at")),
-        *(f"worst.{name}" for name in (*DETAILS, "is_loss", "shown_by")),
-        "captured_at AS last_seen_at",
-        "IF(NOT worst.is_loss OR ending.restored, ending.captured_at, NULL) AS resolved_at",
-        "ending.capture_id AS ended_by",
-    )
-
-
-def finding_rows(findings: DataFrame, tracked: DataFrame, rounds: DataFrame) -> DataFrame:
-    ids = tracked.selectExpr(*INCIDENT_SUBJECT, "round", "opening.incident_id")
-    captures = rounds.selectExpr("series", "round", "capture_id", "cluster", "captured_at AS observed_at")
-    return _join(findings, ids, (*INCIDENT_SUBJECT, "round"), "left").join(captures, ["series", "round"], "inner")
-
-
-def _join(left: DataFrame, right: DataFrame, keys: tuple[str, ...], how: str) -> DataFrame:
-    """A join on which null equals null, as the stream of a cluster's own findings does."""
-    key = f"struct({', '.join(keys)}) AS join_key"
-    return left.selectExpr("*", key).join(right.selectExpr("*", key).drop(*keys), "join_key", how).drop("join_key")
+def _ended(row: IncidentRow, sighting: Sighting) -> IncidentRow:
+    is_resolved = not row.is_loss or sighting.restores(row.rule)
+    resolved_at = sighting.snapshot.captured_at if is_resolved else UNKNOWN
+    return row._replace(resolved_at=resolved_at, ended_by=sighting.snapshot.capture_id)

@@ -1,150 +1,113 @@
-"""Runs every snapshot rule over a batch of captures."""
+"""The fold over a batch of captures. `run` has Spark call `streams` on its executors, and `check` calls it directly.
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from inspect import signature
+A series is a cluster's dated captures, or one undated capture. Its servers are followed first, since every stream needs
+them. Then each stream is folded alone, and last the rules on the whole cluster get what the streams add up to.
+"""
 
-from pyspark.sql import DataFrame
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
-from acklake.lake.spark.frames import conform, settle
-from acklake.rules import (
-    consumers,
-    content,
-    contents,
-    coverage,
-    divergence,
-    exposure,
-    incidents,
-    known_bugs,
-    loss,
-    probes,
-    replication,
-    sources,
-    stores,
-)
-from acklake.rules.finding import merge
-from acklake.rules.replicas import replica_timeline, unequal_pairs
-from acklake.rules.servers import cluster_timeline, server_timeline
-from acklake.rules.store_faults import store_captures, store_faults
-from acklake.rules.streams import stream_timeline
-from acklake.settings import Budget
-
-# Raise it when a timeline's columns change. Memory of another format is not read, and its clusters are replayed.
-MEMORY_FORMAT = 1
-
-# A rule's parameters name the frames that it reads.
-RULES: tuple[Callable[..., DataFrame], ...] = (
-    loss.sequence_regression,
-    loss.leader_behind_followers,
-    loss.lost_in_a_move,
-    loss.memory_emptied,
-    loss.stream_vanished,
-    divergence.removed_more,
-    divergence.lasting_holes,
-    divergence.emptied_copy,
-    divergence.unequal_counts,
-    content.content_divergence,
-    content.unequal_sizes,
-    replication.replica_missing,
-    replication.short_of_servers,
-    replication.replica_stalled,
-    replication.unheard_follower,
-    replication.no_leader,
-    replication.no_meta_leader,
-    replication.impossible_state,
-    sources.source_gap,
-    consumers.consumer_ahead_of_stream,
-    consumers.consumer_ack_regression,
-    consumers.consumer_replica_drift,
-    exposure.fsync_exposure,
-    exposure.over_budget,
-    known_bugs.known_bug,
-    coverage.unobserved_servers,
-    coverage.outside_the_cluster,
-    coverage.uncompared_replicas,
-)
-# These run only on a batch in which messages were read.
-READING_RULES: tuple[Callable[..., DataFrame], ...] = (
-    probes.rolled_back,
-    probes.different_messages,
-    probes.unserved_messages,
-    probes.served_by_none,
-    probes.canary_loss,
-    probes.unread_account,
-)
-# And these only on one with store folders.
-STORE_RULES: tuple[Callable[..., DataFrame], ...] = (
-    stores.corrupt_record,
-    stores.truncated_block,
-    stores.unequal_copies,
-    stores.copy_behind,
-    stores.copy_missing,
-    stores.copies_not_given,
-    stores.consumer_ahead_of_copies,
-)
+from acklake.facts.columns import from_json, to_json
+from acklake.facts.flatten import Snapshot
+from acklake.facts.rows import ServerRow, StreamFact
+from acklake.rules.state.cluster import Totals
+from acklake.rules.state.health import Budget
+from acklake.rules.state.servers import Round
+from acklake.rules.state.streams import StreamFacts
+from acklake.rules.step import ClusterState, Judged, StreamState, step_cluster, step_stream
 
 
-@dataclass(frozen=True)
-class Judgement:
-    tables: dict[str, DataFrame]  # findings, stream_health, and every incident that was open during the batch
-    memory: dict[str, DataFrame]  # all that the next batch needs of this one and those before
+class Series(NamedTuple):
+    snapshots: list[Snapshot]  # in order
+    after_round: int = 0
+    state: ClusterState = ClusterState()
 
 
-def judge(
-    facts: Mapping[str, DataFrame], rounds: DataFrame, memory: Mapping[str, DataFrame], budgets: Sequence[Budget]
-) -> Judgement:
-    """Judge the captures in `rounds`, given the memory of those before them.
+class StateRow(NamedTuple):
+    """All that the next batch needs to know of a stream."""
 
-    A series is a cluster's dated captures, or one undated capture. `rounds` has a row per capture: `capture_id`,
-    `cluster`, `captured_at`, `series`, `round` (its place in the series, from 1) and `last_round` (the series'
-    length). Memory rows carry the present `last_round` too.
-    """
-    remembered: dict[str, DataFrame] = {}
+    series: str
+    account: str
+    stream: str
+    state: str  # a StreamState
 
-    def keep(name: str, timeline: DataFrame) -> DataFrame:
-        rows = settle(timeline)
-        remembered[name] = rows.where("is_memory").drop("is_new", "is_memory")
-        return rows.where("is_new").drop("is_new", "is_memory")
 
-    servers = keep("servers", server_timeline(facts["server_states"], rounds, memory.get("servers")))
-    clusters = keep("clusters", cluster_timeline(servers, memory.get("clusters")))
-    replicas = keep("replicas", replica_timeline(contents.with_probes(facts), servers, memory.get("replicas")))
-    positions = keep(
-        "consumers", consumers.consumer_timeline(facts["consumer_acks"], replicas, memory.get("consumers"))
-    )
-    # Counters are weak evidence beside the messages themselves, which store folders give in full.
-    from_stores = store_captures(facts)
-    counted = replicas if from_stores is None else replicas.join(from_stores, "capture_id", "left_anti")
-    pairs = settle(unequal_pairs(counted))
-    streams = keep("streams", stream_timeline(replicas, pairs, clusters, memory.get("streams")))
-    links = keep("sources", sources.source_timeline(facts["stream_sources"], streams, memory.get("sources")))
-    health = settle(exposure.stream_health(streams, budgets))
+class TotalsRow(NamedTuple):
+    capture_id: str
+    totals: str  # a Totals
 
-    frames = {"servers": servers, "clusters": clusters, "replicas": replicas, "consumers": positions}
-    frames |= {"pairs": pairs, "streams": streams, "sources": links, "health": health}
-    rules = RULES
-    if "stream_readings" in facts:
-        frames["readings"] = contents.in_rounds(facts["stream_readings"], rounds)
-        frames["contents"] = settle(
-            contents.beside_peers(contents.in_rounds(facts["replica_contents"], rounds), replicas)
+
+class Dealt(NamedTuple):
+    """A row, dealt to the stream whose rules read it. A state has the round 0."""
+
+    series: str
+    account: str
+    stream: str
+    round: int
+    row: StreamFact | StateRow
+
+
+class Judge:
+    def __init__(self, series: Mapping[str, Series], servers: Iterable[ServerRow], budgets: Sequence[Budget]) -> None:
+        self._budgets = budgets
+        self._rounds: dict[str, list[Round]] = {}
+        self.states: dict[str, ClusterState] = {}  # whole once `clusters` has run
+        of_capture = defaultdict(list)
+        for row in servers:
+            of_capture[row.capture_id].append(row)
+        for name, each in series.items():
+            self._follow_servers(name, each, [of_capture[snapshot.capture_id] for snapshot in each.snapshots])
+
+    def _follow_servers(self, name: str, series: Series, captures: Sequence[Sequence[ServerRow]]) -> None:
+        second = captures[1] if len(captures) > 1 else ()
+        is_confirmed = 2 * sum(row.answered for row in second) > len(second)
+        past, rounds = series.state.past, []
+        for number, (snapshot, rows) in enumerate(zip(series.snapshots, captures, strict=True), series.after_round + 1):
+            rounds.append(Round(snapshot, number, rows, past, stands_alone=number == 1 and not is_confirmed))
+            past = rounds[-1].remembered(past)
+        self._rounds[name], self.states[name] = rounds, series.state._replace(past=past)
+
+    def streams(self, dealt: Iterable[Dealt]) -> Iterator[Judged | StateRow | TotalsRow]:
+        """`dealt` has every row of some streams, sorted by series, account, stream and round."""
+        totals: dict[str, Totals] = defaultdict(Totals)
+        for (series, account, stream), rows in groupby(dealt, attrgetter("series", "account", "stream")):
+            yield from self._stream(series, account, stream, rows, totals)
+        yield from (TotalsRow(capture_id, to_json(each)) for capture_id, each in totals.items())
+
+    def _stream(
+        self, series: str, account: str, stream: str, dealt: Iterator[Dealt], totals: dict[str, Totals]
+    ) -> Iterator[Judged | StateRow]:
+        rounds, state, upcoming = self._rounds[series], StreamState(), next(dealt, None)
+        budget = next(
+            (each for each in self._budgets if each.covers(rounds[0].snapshot.cluster, account, stream)), None
         )
-        rules += READING_RULES
-    if from_stores is not None:
-        frames |= {"stores": from_stores, "faults": settle(store_faults(frames["contents"], replicas))}
-        rules += STORE_RULES
-    # Planning is the JVM's work, and a rule's plan waits for no other.
-    with ThreadPoolExecutor(4) as pool:
-        reports = list(pool.map(lambda rule: rule(*(frames[name] for name in signature(rule).parameters)), rules))
-    sighted = incidents.sightings(streams, clusters)
-    findings = settle(incidents.placed(merge(reports), sighted))
-    soundness = keep("soundness", incidents.soundness_timeline(sighted, findings, memory.get("soundness")))
-    tracked = settle(incidents.track(findings, soundness, memory.get("incidents")))
-    all_incidents = settle(incidents.incidents(tracked))
-    remembered["incidents"] = all_incidents.where("ending IS NULL").drop("ending")
-    tables = {
-        "findings": conform(incidents.finding_rows(findings, tracked, rounds), "findings", optional=["run_id"]),
-        "stream_health": conform(health, "stream_health"),
-        "incidents": conform(incidents.incident_rows(all_incidents), "incidents"),
-    }
-    return Judgement(tables, remembered)
+        if upcoming and isinstance(upcoming.row, StateRow):
+            state, upcoming = from_json(StreamState, upcoming.row.state), next(dealt, None)
+        for round_ in rounds:
+            if state.is_empty and not (upcoming and upcoming.round == round_.number):
+                continue
+            facts = StreamFacts(account, stream)
+            while upcoming and upcoming.round == round_.number:
+                facts.add(upcoming.row)
+                upcoming = next(dealt, None)
+            state, rows, added = step_stream(state, facts, round_, budget)
+            totals[round_.snapshot.capture_id] = totals[round_.snapshot.capture_id].plus(added)
+            yield from rows
+        yield from (incident.row for incident in state.incidents.open)
+        if not state.is_empty:
+            yield StateRow(series, account, stream, to_json(state))
+
+    def clusters(self, partial_totals: Iterable[TotalsRow]) -> Iterator[Judged]:
+        totals: dict[str, Totals] = defaultdict(Totals)
+        for row in partial_totals:
+            totals[row.capture_id] = totals[row.capture_id].plus(from_json(Totals, row.totals))
+        for series, rounds in self._rounds.items():
+            incidents = self.states[series].incidents
+            for round_ in rounds:
+                incidents, rows = step_cluster(incidents, round_, totals[round_.snapshot.capture_id])
+                yield from rows
+            yield from (incident.row for incident in incidents.open)
+            self.states[series] = self.states[series]._replace(incidents=incidents)

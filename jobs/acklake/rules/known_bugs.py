@@ -1,49 +1,25 @@
 """Server versions with known durability bugs."""
 
-from typing import Any
-
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from collections.abc import Iterator
 
 from acklake.lake.known_bugs import known_bugs
-from acklake.rules.finding import report, say
-from acklake.rules.servers import ROUND
+from acklake.rules.finding import AT_FAULT, WARNING, Finding, cluster_rule, listed
+from acklake.rules.state.cluster import Cluster
 from acklake.text.quantities import release
 
 
-def _affects(bug: dict[str, Any]) -> str:
-    """A fix counts from its release to the end of its minor line, and the last one for every later release."""
-    *backports, last = sorted(map(release, bug["fixed_in"]))
-    fixed = "".join(f" AND release NOT BETWEEN {fix} AND {fix - fix % 1000 + 999}" for fix in backports)
-    return f"release >= {release(bug.get('since', '0.0.0'))} AND release < {last}{fixed}"
-
-
-def known_bug(servers: DataFrame) -> DataFrame:
+@cluster_rule("known_bug")
+def known_bug(cluster: Cluster) -> Iterator[Finding]:
     """Once per cluster. It says that the version has the bug, not that the bug has struck."""
-    bugs = known_bugs()
-    flags = ", ".join(f"IF({_affects(bug)}, {index}, NULL)" for index, bug in enumerate(bugs))
-    rows = (
-        servers.selectExpr(*ROUND, "server", "version", f"array_compact(array({flags})) AS bugs")
-        .where("size(bugs) > 0")
-        .groupBy(*ROUND)
-        .agg(
-            F.expr("collect_list(server) AS affected"),
-            F.expr("collect_set(version) AS versions"),
-            F.expr("array_distinct(flatten(collect_list(bugs))) AS bugs"),
+    servers = cluster.round.servers.values()
+    if bugs := [bug for bug in known_bugs() if any(bug.affects(server.release) for server in servers)]:
+        affected = [server for server in servers if any(bug.affects(server.release) for bug in bugs)]
+        newest = max((fix for bug in known_bugs() for _, fix in bug.ranges), key=release)
+        yield Finding(
+            WARNING,
+            f"Version {listed({str(server.now.version) for server in affected})} on {AT_FAULT} lacks the fix for "
+            f"{len(bugs)} of the listed durability bugs, such as: {bugs[0].title} (nats-server #{bugs[0].change}); "
+            f"{newest} and later have all the fixes.",
+            proven=False,
+            servers=[server.name for server in affected],
         )
-    )
-    newest = max((fix for bug in bugs for fix in bug["fixed_in"]), key=release)
-    titles = F.lit([f"{bug['title']} (nats-server #{bug['changes'][0]})" for bug in bugs])
-    return report(
-        rows.select("*", F.size("bugs").alias("count"), F.get(titles, F.array_min("bugs")).alias("example")),
-        "known_bug",
-        account="NULL",
-        stream="NULL",
-        severity="'warning'",
-        proven="false",
-        servers="affected",
-        summary=say(
-            "Version {versions:list} on {servers} lacks the fix for {count} of the listed durability bugs, "
-            f"such as: {{example}}; {newest} and later have all the fixes."
-        ),
-    )

@@ -1,147 +1,162 @@
 """Loss: sequences that went backwards, and streams that are gone."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-from acklake.rules.finding import Sight, report, say, say_first
+from acklake.facts.numbers import MINUTE, UNKNOWN, first_known, known, least
+from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, listed, stream_rule
+from acklake.rules.sight import Sight
+from acklake.rules.state.group import Group
+from acklake.rules.state.replicas import Replica
+from acklake.rules.state.streams import Stream
 
 
-def sequence_regression(replicas: DataFrame) -> DataFrame:
+@stream_rule("sequence_regression")
+def fell_or_reused(stream: Stream) -> Iterator[Finding]:
     """A replica ends below a sequence that it held, or a sequence now has another timestamp.
 
-    A follower may be refilling, and a group without a leader may still replay its log, so those wait for the next
-    capture. Blind to a rollback that new publishes overtake between two captures.
+    Blind to a rollback that new publishes overtake between two captures.
     """
-    rows = replicas.where("current AND (regressed OR reused)").selectExpr(
-        "*",
-        "IF(regressed, coalesce(fall.from_seq, prev_peak.last_seq), prev_peak.last_seq) AS held",
-        # With `always`, 2.15 syncs its Raft log and not its blocks, and replays the log only under a leader.
-        "(sync_always AND clustered AND stream_leader IS NULL) <=> true AS awaits_replay",
-        "all_seen AND head < prev_peak.last_seq AS on_none",
-        """reused OR (stuck AND NOT awaits_replay)
-            OR (regressed AND NOT starting AND (leader_regressed OR (on_none AND stream_leader IS NOT NULL)))
-            OR (num_replicas <=> 1 AND size(members) = 1)
-            OR (clustered IS NOT true AND on_none) AS is_alarm""",
-        "IF(is_alarm, coalesce(fall.to_seq, last_seq), last_seq) AS fell_to",
-        """IF(prev_peak.messages > 0 AND held >= prev_peak.first_seq,
-            greatest(fell_to + 1, prev_peak.first_seq), fell_to + 1) AS first_lost""",
-        "storage IS NULL AND fell_to = 0 AND restart_round IS NOT NULL AS may_be_in_memory",
-    )
-    fell = "The last sequence of {stream} fell from {held:n} to {fell_to:n} on {servers}"
-    return report(
-        rows,
-        "sequence_regression",
-        severity="CASE WHEN NOT is_alarm THEN 'info' WHEN may_be_in_memory THEN 'warning' ELSE 'critical' END",
-        proven="is_alarm AND NOT may_be_in_memory",
-        servers="array(server)",
-        trusted="IF(on_none, NULL, intact)",
-        from_seq="IF(regressed, first_lost, NULL)",
-        to_seq="held",
-        messages="IF(regressed, least(held - fell_to, prev_peak.messages), NULL)",
-        is_loss="is_alarm AND (reused OR on_none)",
-        is_recurrence="is_alarm AND on_none AND last_seq < prev_last_seq AND prev_last_seq < prev_peak.last_seq",
-        mended_by=f"IF(reused OR on_none, {Sight.WHOLE}, {Sight.COMPARED})",
-        summary=say_first(
-            {
-                "NOT is_alarm": fell + ", which may still be catching up.",
-                "NOT regressed": (
-                    "Sequences of {stream} up to {held:n} were given to other messages on {servers}, so those "
-                    "acknowledged before are gone from there."
-                ),
-                "reused": fell + ", and new messages are reusing the lost sequences.",
-                "on_none": fell + ", and no replica holds the rest.",
-                "leads": fell + ", and this reset copy leads the stream.",
-                "true": fell + " and is not coming back.",
-            }
-        ),
+    for replica in stream.replicas:
+        if replica.regressed or replica.reused:
+            yield _regression(stream, replica)
+
+
+def is_held_by_none(replica: Replica, group: Group) -> bool:
+    return group.all_seen and group.head < replica.peak.last_seq
+
+
+def will_not_come_back(replica: Replica, group: Group) -> bool:
+    """A follower may be refilling, and a group without a leader may still replay its log, so those wait a capture."""
+    server, on_none = replica.server, is_held_by_none(replica, group)
+    # With `always`, 2.15 syncs its Raft log and not its blocks, and replays the log only under a leader.
+    awaits_replay = server.now.sync_always and server.now.clustered and group.leader is None
+    leader_fell = any(each.leads and each.regressed for each in group.replicas)
+    is_led_on = not server.starting and (leader_fell or (on_none and group.leader is not None))
+    is_alone = replica.now.num_replicas == 1 and group.all_seen and len(group.members) == 1
+    is_stuck = replica.stuck and not awaits_replay
+    return replica.reused or is_stuck or is_led_on or is_alone or (on_none and not server.now.clustered)
+
+
+def _regression(stream: Stream, replica: Replica) -> Finding:
+    now, peak, group = replica.now, replica.peak, stream.group
+    on_none, is_alarm = is_held_by_none(replica, group), will_not_come_back(replica, group)
+    held = first_known(replica.fall.from_seq, peak.last_seq) if replica.regressed else peak.last_seq
+    fell_to = first_known(replica.fall.to_seq, now.last_seq) if is_alarm else now.last_seq
+    first_lost = max(fell_to + 1, peak.first_seq) if peak.messages > 0 and held >= peak.first_seq else fell_to + 1
+    may_be_in_memory = now.storage is None and fell_to == 0 and replica.server.restart_round > 0
+    summary = f"The last sequence of {stream.name} fell from {held:,} to {fell_to:,} on {AT_FAULT}"
+    if not is_alarm:
+        summary += ", which may still be catching up."
+    elif not replica.regressed:
+        summary = (
+            f"Sequences of {stream.name} up to {held:,} were given to other messages on {AT_FAULT}, so those "
+            "acknowledged before are gone from there."
+        )
+    elif replica.reused:
+        summary += ", and new messages are reusing the lost sequences."
+    elif on_none:
+        summary += ", and no replica holds the rest."
+    else:
+        summary += ", and this reset copy leads the stream." if replica.leads else " and is not coming back."
+    return Finding(
+        INFO if not is_alarm else WARNING if may_be_in_memory else CRITICAL,
+        summary,
+        proven=is_alarm and not may_be_in_memory,
+        servers=[replica.name],
+        trusted=[] if on_none else group.intact,
+        from_seq=first_lost if replica.regressed else UNKNOWN,
+        to_seq=held,
+        messages=least(held - fell_to, peak.messages) if replica.regressed else UNKNOWN,
+        is_loss=is_alarm and (replica.reused or on_none),
+        is_recurrence=is_alarm and on_none and now.last_seq < replica.was.last_seq < peak.last_seq,
+        mended_by=Sight.WHOLE if replica.reused or on_none else Sight.COMPARED,
     )
 
 
-def leader_behind_followers(pairs: DataFrame) -> DataFrame:
+def is_back_at_peak(stream: Stream) -> bool:
+    """The messages that seemed lost have come back, as when a log is replayed late."""
+    tips = [(each.now, each.peak) for each in stream.replicas]
+    has_other = any(now.last_seq != peak.last_seq or now.last_ts != peak.last_ts for now, peak in tips)
+    has_same = any(now.last_seq == peak.last_seq and now.last_ts == peak.last_ts for now, peak in tips)
+    return has_same and not has_other and not any(each.rewritten for each in stream.replicas)
+
+
+@stream_rule("sequence_regression")
+def leader_behind_followers(stream: Stream) -> Iterator[Finding]:
     """From one capture: the leader lacks messages that a follower has held for long, which is a reset and not lag."""
-    long_ago = "b.last_ts < a.observed_at - INTERVAL 1 MINUTE"
-    rows = pairs.where(
-        f"lone AND a.leads AND a.last_seq < b.last_seq AND coalesce({long_ago}, a.last_seq = 0 AND NOT b.leads)"
-    )
-    return report(
-        rows,
-        "sequence_regression",
-        severity="'warning'",
-        proven="false",
-        servers="array(a.server)",
-        trusted="array(b.server)",
-        from_seq="a.last_seq + 1",
-        to_seq="b.last_seq",
-        summary=say(
-            "{stream} is led by {servers} at sequence {a.last_seq:n} while its follower {b.server} is at "
-            "{b.last_seq:n}, which points to a reset and not to lag."
-        ),
-    )
+    for a, b in stream.unequal_pairs if stream.round.stands_alone else ():
+        age = a.now.observed_at - b.now.last_ts
+        is_old = age > MINUTE if known(age) else a.now.last_seq == 0 and not b.leads
+        if a.leads and a.now.last_seq < b.now.last_seq and is_old:
+            yield Finding(
+                WARNING,
+                f"{stream.name} is led by {AT_FAULT} at sequence {a.now.last_seq:,} while its follower {b.name} is at "
+                f"{b.now.last_seq:,}, which points to a reset and not to lag.",
+                proven=False,
+                servers=[a.name],
+                trusted=[b.name],
+                from_seq=a.now.last_seq + 1,
+                to_seq=b.now.last_seq,
+            )
 
 
-def lost_in_a_move(streams: DataFrame) -> DataFrame:
+@stream_rule("sequence_regression")
+def lost_in_a_move(stream: Stream) -> Iterator[Finding]:
     """All of a stream's hosts are new, and end below the old ones. That follows the removal of its only server."""
-    rows = streams.where(
-        """all_seen AND leader IS NOT NULL AND storage = 'file' AND NOT reborn AND NOT was_gone
-        AND NOT arrays_overlap(hosts, prev_last_listed.hosts) AND tip.last_seq < prev_last_listed.last_seq"""
-    ).selectExpr("*", "prev_last_listed AS before")
-    return report(
-        rows,
-        "sequence_regression",
-        severity="'critical'",
-        servers="before.hosts",
-        from_seq="tip.last_seq + 1",
-        to_seq="before.last_seq",
-        messages="least(before.last_seq - tip.last_seq, before.messages)",
-        is_loss="true",
-        summary=say(
-            "The last sequence of {stream} fell from {before.last_seq:n} to {tip.last_seq:n} "
-            "when it was moved from {servers} to {hosts:list}."
-        ),
-    )
+    group, before = stream.group, stream.past.listing
+    is_the_same = not stream.made_anew and not stream.past.was_gone and group.storage == "file"
+    has_moved = group.all_seen and group.leader and stream.hosts.isdisjoint(before.hosts)
+    if group.head < before.last_seq and is_the_same and has_moved:
+        yield Finding(
+            CRITICAL,
+            f"The last sequence of {stream.name} fell from {before.last_seq:,} to {group.head:,} "
+            f"when it was moved from {AT_FAULT} to {listed(stream.hosts)}.",
+            servers=before.hosts,
+            from_seq=group.head + 1,
+            to_seq=before.last_seq,
+            messages=least(before.last_seq - group.head, before.messages),
+            is_loss=True,
+        )
 
 
-def memory_emptied(replicas: DataFrame) -> DataFrame:
-    return report(
-        replicas.where("memory_lost AND NOT reborn AND last_seq < earlier_last_seq"),
-        "sequence_regression",
-        severity="'info'",
-        servers="array(server)",
-        summary=say(
-            "The last sequence of {stream} fell from {earlier_last_seq:n} to {last_seq:n} on {servers}, "
-            "because a restart empties a memory stream."
-        ),
-    )
+@stream_rule("sequence_regression")
+def memory_emptied(stream: Stream) -> Iterator[Finding]:
+    for replica in stream.group.all:
+        if replica.lost_its_memory and not replica.made_anew and replica.now.last_seq < replica.last_seq_before:
+            yield Finding(
+                INFO,
+                f"The last sequence of {stream.name} fell from {replica.last_seq_before:,} to "
+                f"{replica.now.last_seq:,} on {AT_FAULT}, because a restart empties a memory stream.",
+                servers=[replica.name],
+            )
 
 
-def stream_vanished(streams: DataFrame) -> DataFrame:
+@stream_rule("stream_vanished")
+def stream_vanished(stream: Stream) -> Iterator[Finding]:
     """A stream is gone from most of its servers, or is back with a new creation time.
 
     Monitoring shows a deliberate delete in the same way, so it is an alarm only after a host's restart or removal.
     """
-    rows = streams.where("(gone OR reborn) AND NOT was_gone").selectExpr(
-        "*",
-        "prev_last_listed AS before",
-        "array_union(restarted_hosts, departed_hosts) AS suspects",
-        "size(suspects) > 0 AND before.storage IS DISTINCT FROM 'memory' AS is_alarm",
-        "IF(reborn, 'was made anew', 'is gone') AS fate",
-    )
-    held = "{stream}, which held {before.messages:n} messages, {fate}"
-    return report(
-        rows,
-        "stream_vanished",
-        severity="IF(is_alarm, 'critical', 'info')",
-        proven="false",
-        servers="IF(is_alarm, suspects, NULL)",
-        from_seq="IF(before.messages > 0, before.first_seq, NULL)",
-        to_seq="IF(before.messages > 0, before.last_seq, NULL)",
-        messages="before.messages",
-        is_loss="is_alarm",
-        summary=say_first(
-            {
-                "is_alarm AND size(departed_hosts) > 0": held + " with {servers}, which the cluster no longer names.",
-                "is_alarm": held + " right after a restart of {servers}.",
-                "size(suspects) > 0": held + " after a restart, as memory streams are.",
-                "true": held + " with no restart nearby, so it was probably deleted on purpose.",
-            }
-        ),
+    if not (stream.gone or stream.made_anew) or stream.past.was_gone:
+        return
+    before, suspects = stream.past.listing, stream.restarted_hosts | stream.departed_hosts
+    is_alarm = bool(suspects) and before.storage != "memory"
+    if is_alarm and stream.departed_hosts:
+        when = f"with {AT_FAULT}, which the cluster no longer names"
+    elif is_alarm:
+        when = f"right after a restart of {AT_FAULT}"
+    elif suspects:
+        when = "after a restart, as memory streams are"
+    else:
+        when = "with no restart nearby, so it was probably deleted on purpose"
+    fate = "was made anew" if stream.made_anew else "is gone"
+    yield Finding(
+        CRITICAL if is_alarm else INFO,
+        f"{stream.name}, which held {before.messages:,} messages, {fate} {when}.",
+        proven=False,
+        servers=suspects if is_alarm else (),
+        from_seq=before.first_seq if before.messages > 0 else UNKNOWN,
+        to_seq=before.last_seq if before.messages > 0 else UNKNOWN,
+        messages=before.messages,
+        is_loss=is_alarm,
     )

@@ -1,168 +1,151 @@
 """Copies that are gone, stalled or leaderless, and counters that cannot be true."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
+from dataclasses import replace
 
-from acklake.rules.finding import Sight, report, say, say_first
-from acklake.rules.servers import restarted_since
+from acklake.facts.numbers import UNKNOWN, first_known, greatest
+from acklake.facts.rows import ReplicaRow
+from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, cluster_rule, listed, stream_rule
+from acklake.rules.sight import Sight
+from acklake.rules.state.cluster import Cluster
+from acklake.rules.state.streams import Stream
 
 # Only for a follower that was not read, where the leader's word is all there is. Heartbeats come every second.
 LONG_UNHEARD_S = 600
 
 
-def replica_missing(streams: DataFrame) -> DataFrame:
+@stream_rule("replica_missing")
+def replica_missing(stream: Stream) -> Iterator[Finding]:
     """A server that the group names has answered without the stream.
 
     Scaling, moving or deleting a stream looks the same for a moment, so it takes two captures, or a restart of that
-    server and a leader that does not vouch for it. A copy that is gone also differs from the rest.
+    server and a leader that does not vouch for it.
     """
-    short = "size(hosts) - size(absent) < coalesce(IF(product = 'streaming', NULL, num_replicas), size(hosts))"
-    after_restart = f"array_intersect(prev_last_listed.hosts, {restarted_since('round - 1')})"
-    rows = streams.where(f"size(absent) > 0 AND {short}").selectExpr(
-        "*",
-        "coalesce(array_intersect(absent, prev_absent), array()) AS lasting",
-        f"""IF(storage <=> 'memory' OR reborn OR (lone AND leader IS NULL), array(), array_except(
-            IF(lone, IF(2 * size(holders) > size(hosts), absent, array()), array_intersect(absent, {after_restart})),
-            coalesce(in_step, array())
-        )) AS suspects""",
-        "CASE WHEN size(lasting) > 0 THEN 'critical' WHEN size(suspects) > 0 THEN 'warning' ELSE 'info' END AS level",
-        "IF(level = 'info', absent, array_union(lasting, coalesce(suspects, array()))) AS lacking",
+    group, hosts = stream.group, len(stream.hosts)
+    wanted = hosts if stream.is_streaming else first_known(group.num_replicas, hosts)
+    if not stream.absent or hosts - len(stream.absent) >= wanted:
+        return
+    tip, lasting, suspects = group.tip, stream.absent & set(stream.past.absent), suspected_of_losing_it(stream)
+    doubt = "" if lasting or suspects else "; it may be being moved, scaled or deleted"
+    yield Finding(
+        CRITICAL if lasting else WARNING if suspects else INFO,
+        f"{stream.name} has no copy on {AT_FAULT}, while {listed(group.holders)} hold {tip.messages:,} "
+        f"messages{doubt}.",
+        proven=bool(lasting),
+        servers=lasting | suspects or stream.absent,
+        trusted=group.holders,
+        from_seq=tip.first_seq if tip.messages > 0 else UNKNOWN,
+        to_seq=tip.last_seq if tip.messages > 0 else UNKNOWN,
+        messages=tip.messages,
     )
-    lacks = "{stream} has no copy on {servers}, while {holders:list} hold {tip.messages:n} messages"
-    missing, differing = (
-        report(
-            rows.where(condition),
-            rule,
-            severity="level",
-            proven="level = 'critical'",
-            servers="lacking",
-            trusted="holders",
-            from_seq="IF(tip.messages > 0, tip.first_seq, NULL)",
-            to_seq="IF(tip.messages > 0, tip.last_seq, NULL)",
-            messages="tip.messages",
-            mended_by=sight,
-            summary=say_first(
-                {
-                    "level = 'info'": lacks + "; it may be being moved, scaled or deleted.",
-                    "true": lacks + ".",
-                }
-            ),
-        )
-        for rule, condition, sight in (
-            ("replica_missing", "true", Sight.WHOLE),
-            ("replica_divergence", "level != 'info' AND tip.messages > 0", Sight.COMPARED),
-        )
-    )
-    return missing.union(differing)
 
 
-def short_of_servers(streams: DataFrame) -> DataFrame:
+def suspected_of_losing_it(stream: Stream) -> set[str]:
+    group, round_ = stream.group, stream.round
+    if group.storage == "memory" or stream.made_anew:
+        return set()
+    if round_.stands_alone:
+        most_have_it = group.leader is not None and 2 * len(group.holders) > len(stream.hosts)
+        return stream.absent - group.in_step if most_have_it else set()
+    restarted = round_.restarted_since(round_.number - 1) & set(stream.past.listing.hosts)
+    return (stream.absent & restarted) - group.in_step
+
+
+@stream_rule("replica_divergence")
+def missing_copy_differs(stream: Stream) -> Iterator[Finding]:
+    """A copy that is gone also differs from the rest."""
+    for finding in replica_missing(stream):
+        if finding.severity > INFO and finding.messages > 0:
+            yield replace(finding, mended_by=Sight.COMPARED)
+
+
+@stream_rule("replica_missing")
+def short_of_servers(stream: Stream) -> Iterator[Finding]:
     """After a server is retired, the group can name fewer peers than the stream asks for."""
-    return report(
-        streams.where("all_seen AND leader IS NOT NULL AND clustered AND size(hosts) < num_replicas"),
-        "replica_missing",
-        severity="'info'",
-        summary=say("{stream} asks for {num_replicas} copies, and its group has only {hosts:list}."),
-    )
+    group = stream.group
+    if len(stream.hosts) < group.num_replicas and group.all_seen and group.leader and group.clustered:
+        summary = f"{stream.name} asks for {group.num_replicas} copies, and its group has only {listed(stream.hosts)}."
+        yield Finding(INFO, summary)
 
 
-def replica_stalled(replicas: DataFrame) -> DataFrame:
+@stream_rule("replica_stalled")
+def replica_stalled(stream: Stream) -> Iterator[Finding]:
     """A replica has not reached where its peers stood a capture ago. It is stalled if it has not moved either."""
-    behind = "{stream} on {servers} is at sequence {last_seq:n} while its peers have reached {head:n}"
-    return report(
-        replicas.where("behind"),
-        "replica_stalled",
-        severity="IF(stuck, 'warning', 'info')",
-        proven="stuck",
-        servers="array(server)",
-        trusted="intact",
-        from_seq="last_seq + 1",
-        to_seq="head",
-        mended_by=Sight.WHOLE,
-        summary=say_first(
-            {
-                "stuck": behind + ", and it has not moved.",
-                "true": behind + ", and it may be catching up.",
-            }
-        ),
-    )
+    for replica in stream.replicas:
+        if replica.behind:
+            yield Finding(
+                WARNING if replica.stuck else INFO,
+                f"{stream.name} on {AT_FAULT} is at sequence {replica.now.last_seq:,} while its peers have reached "
+                f"{stream.group.head:,}, and it {'has not moved' if replica.stuck else 'may be catching up'}.",
+                proven=replica.stuck,
+                servers=[replica.name],
+                trusted=stream.group.intact,
+                from_seq=replica.now.last_seq + 1,
+                to_seq=stream.group.head,
+            )
 
 
-def unheard_follower(streams: DataFrame) -> DataFrame:
+@stream_rule("replica_stalled")
+def unheard_follower(stream: Stream) -> Iterator[Finding]:
     """A follower that could not be read, and that its leader has not heard from for long."""
-    rows = streams.selectExpr("*", "explode(leader_peers) AS peer").where(
-        f"NOT peer.is_current AND peer.idle_s > {LONG_UNHEARD_S} AND NOT array_contains(answered, peer.server)"
-    )
-    return report(
-        rows.selectExpr(
-            "*", "size(hosts) AS copies", "copies - size(filter(leader_peers, p -> NOT p.is_current)) AS working"
-        ),
-        "replica_stalled",
-        severity="'warning'",
-        proven="false",
-        servers="array(peer.server)",
-        summary=say(
-            "The leader of {stream} has not heard from {servers} for {peer.idle_s:n} s, "
-            "which leaves {working} of {copies} copies working."
-        ),
-    )
+    lagging, copies = [peer for peer in stream.group.followers or () if peer.is_current is False], len(stream.hosts)
+    for peer in lagging:
+        if peer.server and peer.server not in stream.round.answered and (peer.idle_s or 0) > LONG_UNHEARD_S:
+            yield Finding(
+                WARNING,
+                f"The leader of {stream.name} has not heard from {AT_FAULT} for {peer.idle_s:,.0f} s, "
+                f"which leaves {copies - len(lagging)} of {copies} copies working.",
+                proven=False,
+                servers=[peer.server],
+            )
 
 
-def no_leader(streams: DataFrame) -> DataFrame:
+@stream_rule("no_leader")
+def no_leader(stream: Stream) -> Iterator[Finding]:
     """No replica that is attached to the stream's Raft group names a leader. An election is given one capture."""
-    rows = streams.where("leaderless_for > 0").selectExpr(
-        "*",
-        "greatest(num_replicas, size(hosts)) AS copies",
-        "copies - size(array_except(hosts, answered)) AS seen",
-        """CASE
-            WHEN 2 * seen <= copies THEN 'that is no quorum'
-            WHEN no_meta_leader THEN 'the cluster has no meta leader either'
-            WHEN leaderless_for > 1 THEN concat('it has had none for ', leaderless_for, ' captures')
-        END AS cause""",
-    )
-    seen = "{stream} has no leader and takes no writes: {seen} of {copies} replicas answered, and "
-    return report(
-        rows,
-        "no_leader",
-        severity="IF(cause IS NULL, 'info', 'warning')",
-        proven="cause IS NOT NULL",
-        summary=say_first(
-            {
-                "cause IS NULL": seen + "an election may be under way.",
-                "true": seen + "{cause}.",
-            }
-        ),
+    if not stream.leaderless_for:
+        return
+    copies = greatest(stream.group.num_replicas, len(stream.hosts))
+    seen = copies - len(stream.hosts - stream.round.answered)
+    cause = None
+    if 2 * seen <= copies:
+        cause = "that is no quorum"
+    elif stream.round.no_meta_leader_for:
+        cause = "the cluster has no meta leader either"
+    elif stream.leaderless_for > 1:
+        cause = f"it has had none for {stream.leaderless_for} captures"
+    yield Finding(
+        WARNING if cause else INFO,
+        f"{stream.name} has no leader and takes no writes: {seen} of {copies} replicas answered, and "
+        f"{cause or 'an election may be under way'}.",
+        proven=bool(cause),
     )
 
 
-def no_meta_leader(clusters: DataFrame) -> DataFrame:
-    return report(
-        clusters.where("no_meta_leader"),
-        "no_leader",
-        account="NULL",
-        stream="NULL",
-        severity="IF(no_meta_leader_for > 1, 'warning', 'info')",
-        proven="no_meta_leader_for > 1",
-        summary=say(
-            "None of {answered:list} names a meta leader (captures in a row: {no_meta_leader_for}), "
-            "so streams and consumers cannot be created or changed."
-        ),
-    )
+@cluster_rule("no_leader")
+def no_meta_leader(cluster: Cluster) -> Iterator[Finding]:
+    if captures := cluster.round.no_meta_leader_for:
+        yield Finding(
+            WARNING if captures > 1 else INFO,
+            f"None of {listed(cluster.round.answered)} names a meta leader (captures in a row: {captures}), "
+            "so streams and consumers cannot be created or changed.",
+            proven=captures > 1,
+        )
 
 
-def impossible_state(replicas: DataFrame) -> DataFrame:
-    """A replica's own counters contradict each other."""
-    rows = replicas.where(
-        """first_seq - 1 > last_seq
-        OR (messages > 0 AND (first_seq = 0 OR messages - 1 > last_seq - first_seq))
-        OR (messages > 0 AND messages - 1 != last_seq - first_seq - num_deleted)"""
-    )
-    return report(
-        rows,
-        "impossible_state",
-        severity="'warning'",
-        servers="array(server)",
-        summary=say(
-            "{stream} on {server} counts {messages:n} messages in sequences {first_seq:n} to {last_seq:n} "
-            "with {num_deleted:n} deleted, which cannot all be true."
-        ),
-    )
+@stream_rule("impossible_state")
+def impossible_state(stream: Stream) -> Iterator[Finding]:
+    for now in (replica.now for replica in stream.group.all):
+        if contradicts_itself(now):
+            yield Finding(
+                WARNING,
+                f"{stream.name} on {now.server} counts {now.messages:,} messages in sequences {now.first_seq:,} to "
+                f"{now.last_seq:,} with {now.num_deleted:,} deleted, which cannot all be true.",
+                servers=[now.server],
+            )
+
+
+def contradicts_itself(now: ReplicaRow) -> bool:
+    room = now.last_seq - now.first_seq + 1
+    is_miscounted = now.first_seq == 0 or now.messages > room or now.messages != room - now.num_deleted
+    return room < 0 or (now.messages > 0 and is_miscounted)

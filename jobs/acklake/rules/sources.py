@@ -1,83 +1,75 @@
 """Mirrors and sources that have stalled or skipped."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-from acklake.rules.finding import report, say_first
-from acklake.rules.replicas import STREAM
-from acklake.rules.timeline import Timeline
-
-
-def source_timeline(stream_sources: DataFrame, streams: DataFrame, memory: DataFrame | None) -> DataFrame:
-    """Each link beside its origin, where that is in the same account and was seen."""
-    listed = streams.where("listed")
-    targets = listed.selectExpr(
-        "capture_id", *STREAM, "series", "round", "last_round", "lone", "life", "tip.last_seq AS copied", "leader"
-    )
-    origins = listed.where("all_seen AND NOT unready").selectExpr("capture_id", "account", "stream AS origin", "tip")
-    rows = (
-        stream_sources.drop("cluster", "day")
-        .join(targets, ["capture_id", *STREAM], "inner")
-        .where("coalesce(leader, server) = server")
-        .join(origins, ["capture_id", "account", "origin"], "left")
-        .selectExpr("* EXCEPT (tip)", "IF(external_api IS NULL, tip, NULL) AS source", "source.last_seq AS origin_seq")
-    )
-    # A new leader connects anew, which takes a while, so each leader has a past of its own.
-    timeline = Timeline.of(rows, (*STREAM, "origin", "external_api", "filter", "server"), memory, forget_after=1)
-    return (
-        timeline.previous("copied", "position", "origin_seq", "life")
-        .streak(
-            still_for="copied = prev_copied AND position <=> prev_position AND life = prev_life",
-            lagging_for="lag > 0",
-            failing_for="error IS NOT NULL",
-        )
-        # The copy may have been read after its origin, so the origin's place counts from a capture later.
-        .latest(origin_seq_at_rest="IF(still_for = 1, origin_seq, NULL)")
-        .finish()
-    )
+from acklake.facts.numbers import MINUTE, UNKNOWN, known
+from acklake.rules.finding import CRITICAL, WARNING, Finding, stream_rule
+from acklake.rules.state.links import Link
+from acklake.rules.state.streams import Stream
 
 
-def source_gap(sources: DataFrame) -> DataFrame:
+@stream_rule("source_gap")
+def source_gap(stream: Stream) -> Iterator[Finding]:
     """A mirror or source is beyond its origin's end, has stood still for three captures with work to do, or fails.
 
     The reported lag is no proof of health. Blind to an origin in another account or domain, but for lag and errors.
     """
-    has_begun = "(start_seq > origin_seq) IS NOT true AND (start_time IS NULL OR copied > 0)"
-    origin_is_quiet = "(source.last_ts > source.observed_at - INTERVAL 1 MINUTE) IS NOT true"
-    has_work = """lagging_for > 2 OR (
-        filter IS NULL AND source.messages > 0
-        AND coalesce(position < prev_origin_seq AND source.num_deleted = 0, prev_origin_seq != origin_seq_at_rest)
-    )"""
-    rows = sources.selectExpr(
-        "*",
-        f"""({has_begun} AND position > origin_seq AND (prev_position > origin_seq OR (lone AND {origin_is_quiet})))
-            <=> true AS beyond""",
-        f"({has_begun} AND still_for >= 2 AND ({has_work})) <=> true AS stalled",
-        "(stalled AND filter IS NULL AND position > 0 AND source.first_seq - 1 > position) <=> true AS skipped",
-    )
-    return report(
-        rows.where("beyond OR stalled OR failing_for > 2"),
-        "source_gap",
-        severity="IF((beyond AND NOT lone) OR skipped, 'critical', 'warning')",
-        proven="NOT lone AND (beyond OR skipped OR error IS NOT NULL)",
-        from_seq="CASE WHEN beyond THEN origin_seq + 1 WHEN stalled THEN position + 1 END",
-        to_seq="CASE WHEN beyond THEN position WHEN skipped THEN source.first_seq - 1 WHEN stalled THEN origin_seq END",
-        messages="IF(skipped, source.first_seq - 1 - position, NULL)",
-        is_loss="skipped",
-        summary=say_first(
-            {
-                "beyond": (
-                    "{stream} has copied {origin} up to sequence {position:n}, but {origin} ends at {origin_seq:n}, "
-                    "so nothing is being copied, whatever the reported lag."
-                ),
-                "skipped": (
-                    "{stream} has stopped copying {origin} at sequence {position:n}, and {origin} now begins at "
-                    "{source.first_seq:n}, so those between will never be copied."
-                ),
-                "stalled": (
-                    "{stream} has stayed at sequence {copied:n} for three captures or more, although {origin} has "
-                    "more to copy (it ends at {origin_seq:n}; the reported lag is {lag:n})."
-                ),
-                "true": "{stream} has failed to copy from {origin} for {failing_for} captures ({error}).",
-            }
-        ),
-    )
+    stands_alone = stream.round.stands_alone
+    for link in stream.links:
+        now, end = link.now, link.origin_seq
+        is_stalled = has_begun(link) and link.still_for >= 2 and has_work(link)
+        first_held = link.origin.first_seq if link.origin else UNKNOWN
+        if is_beyond(link, stands_alone):
+            yield Finding(
+                WARNING if stands_alone else CRITICAL,
+                f"{stream.name} has copied {now.origin} up to sequence {now.position:,}, but {now.origin} ends at "
+                f"{end:,}, so nothing is being copied, whatever the reported lag.",
+                proven=not stands_alone,
+                from_seq=end + 1,
+                to_seq=now.position,
+            )
+        elif is_stalled and now.filter is None and 0 < now.position < first_held - 1:
+            yield Finding(
+                CRITICAL,
+                f"{stream.name} has stopped copying {now.origin} at sequence {now.position:,}, and {now.origin} now "
+                f"begins at {first_held:,}, so those between will never be copied.",
+                from_seq=now.position + 1,
+                to_seq=first_held - 1,
+                messages=first_held - 1 - now.position,
+                is_loss=True,
+            )
+        elif is_stalled:
+            yield Finding(
+                WARNING,
+                f"{stream.name} has stayed at sequence {link.copied:,} for three captures or more, although "
+                f"{now.origin} has more to copy (it ends at {end:,}; the reported lag is {now.lag:,}).",
+                proven=now.error is not None,
+                from_seq=now.position + 1,
+                to_seq=end,
+            )
+        elif link.failing_for > 2:
+            failing = f"{stream.name} has failed to copy from {now.origin} for {link.failing_for} captures"
+            yield Finding(WARNING, f"{failing} ({now.error}).")
+
+
+def has_begun(link: Link) -> bool:
+    return not link.now.start_seq > link.origin_seq and (not known(link.now.start_time) or link.copied > 0)
+
+
+def is_beyond(link: Link, stands_alone: bool) -> bool:
+    if not (link.origin and has_begun(link) and link.now.position > link.origin_seq):
+        return False
+    origin_is_quiet = not link.origin.last_ts > link.origin.observed_at - MINUTE
+    return link.past.position > link.origin_seq or (stands_alone and origin_is_quiet)
+
+
+def has_work(link: Link) -> bool:
+    if link.lagging_for > 2:
+        return True
+    origin, position, origin_was_at = link.origin, link.now.position, link.past.origin_seq
+    if not (origin and origin.messages > 0) or link.now.filter is not None:
+        return False
+    if position >= origin_was_at or origin.num_deleted > 0:
+        return False
+    # Where the server tells no position, the origin must have moved while the copy has not.
+    return (position < origin_was_at and origin.num_deleted == 0) or origin_was_at != link.origin_seq_at_rest

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 _SECONDS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _NANOSECONDS = {"ms": 10**6, "µs": 10**3, "us": 10**3, "ns": 1} | {unit: n * 10**9 for unit, n in _SECONDS.items()}
@@ -23,6 +24,7 @@ def parse_size(text: str) -> int | None:
     return int(Decimal(number) * (1024 if binary else 1000) ** " KMGTPE".index(prefix.upper() or " "))
 
 
+@lru_cache
 def release(version: str) -> int:
     """A version as one number that sorts, as in the `release` columns. 0 for text that is none."""
     match = re.match(r"v?(\d{1,3})\.(\d{1,3})\.(\d{1,3})", version)

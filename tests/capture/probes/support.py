@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from nats.aio.client import Client
 
-from acklake.lake.raw import READINGS_FILE
+from acklake.facts.flatten import READINGS_FILE
 from acklake.lake.storage.base import FolderStorage
 from acklake.model.readings import Reading
 from acklake.pipeline.capture import Target, look

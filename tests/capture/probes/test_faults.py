@@ -127,9 +127,9 @@ def recorded(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def judged(spark, recorded, tmp_path_factory):
+def judged(recorded):
     captures = [capture for watch in recorded.watches.values() for capture in watch.captures]
-    return judge_captures(spark, tmp_path_factory.mktemp("judged"), captures)
+    return judge_captures(captures)
 
 
 def incidents(judged, name):

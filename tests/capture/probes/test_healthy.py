@@ -70,7 +70,7 @@ async def work(connection, done):
     )
 
 
-def test_healthy_busy_streams_raise_nothing(spark, tmp_path):
+def test_healthy_busy_streams_raise_nothing(tmp_path):
     with probed_cluster(tmp_path) as cluster:
         for name, config in STREAMS.items():
             cluster.create_stream(name, allow_direct=True, **config)
@@ -99,7 +99,7 @@ def test_healthy_busy_streams_raise_nothing(spark, tmp_path):
         watch.capture(2)
         consumers = {name: cluster.api(f"CONSUMER.NAMES.{name}")["consumers"] for name in ("PLAIN", "QUEUE")}
 
-    judged = judge_captures(spark, tmp_path / "judged", watch.captures)["busy"]
+    judged = judge_captures(watch.captures)["busy"]
 
     assert [row["summary"] for row in judged.alarms] == []
     assert [row["summary"] for row in judged.of("unobserved")] == []

@@ -10,7 +10,7 @@ from pathlib import Path
 from acklake.capture.files import read_evidence
 from acklake.capture.stores.blocks.highwayhash import highway_hash, highway_hashes
 from acklake.capture.stores.meta import checksum_key
-from acklake.lake.raw import READINGS_FILE
+from acklake.facts.flatten import READINGS_FILE
 from acklake.model.readings import Reading
 
 RECORD = 79  # bytes, in the recorded stores without headers

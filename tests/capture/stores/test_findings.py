@@ -224,12 +224,12 @@ def a_server_is_without_the_stream(stores):
 
 
 @pytest.fixture(scope="module")
-def judged(spark, recorded, tmp_path_factory):
+def judged(recorded, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stories")
     for name, (change, _, _) in STORIES.items():
         change(shutil.copytree(recorded / "clean-2.12.1", folder / "told" / name))
     told = [capture for name in STORIES for capture in captures(folder / "told" / name)]
-    return judge_captures(spark, folder / "lake", [*captures(recorded), *told])
+    return judge_captures([*captures(recorded), *told])
 
 
 @pytest.mark.parametrize("case", CASES)

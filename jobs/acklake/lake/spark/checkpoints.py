@@ -1,46 +1,48 @@
-"""Checkpoints of what the rules remember, so that a run reads no history. They can always be made again."""
+"""Checkpoints of the rules' state, so that a run reads no history. They can be made again from the tables of facts."""
 
+import json
 from collections.abc import Mapping
-from functools import reduce
 from itertools import groupby
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from acklake.lake.head import Checkpoint
-from acklake.lake.spark.frames import settle
 from acklake.lake.storage.base import Storage
 
+# Raise it when a field of the state is removed, moved or changed in meaning. A new last one needs only a default.
+STATE_FORMAT = 2
 KEEP_NEWEST = 3
 KEEP_DAYS = 30  # the first of each. A capture later than that replays its cluster from the start.
+STATES_DDL = "series string, account string, stream string, state string"
+CLUSTERS_FILE = "_clusters.json"  # Spark passes over a name that begins so
 
 
-def save_memory(storage: Storage, folder: str, memory: Mapping[str, DataFrame]) -> None:
-    """All kinds in one write, a struct column each, since a write costs more than its bytes."""
-    kinds = (rows.drop("last_round").selectExpr("series", f"struct(*) AS {kind}") for kind, rows in memory.items())
-    rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), kinds)
-    files = int(str(rows.sparkSession.conf.get("spark.sql.shuffle.partitions")))
-    rows.coalesce(files).write.parquet(storage.spark_path(f"memory/{folder}"))
+def save_states(storage: Storage, folder: str, clusters: Mapping[str, str], streams: DataFrame) -> None:
+    """`clusters` has each series' own state."""
+    streams.write.parquet(storage.spark_path(f"memory/{folder}"))
+    storage.write(f"memory/{folder}/{CLUSTERS_FILE}", json.dumps(clusters).encode())
 
 
-def load_memory(
-    spark: SparkSession, storage: Storage, checkpoints: Mapping[str, Checkpoint], lengths: DataFrame
-) -> dict[str, DataFrame]:
-    """The memory of each series as of its checkpoint. `lengths` gives each series' present `last_round`."""
-    if not checkpoints:
-        return {}
-    series_by_folder: dict[str, list[str]] = {}
-    for series, checkpoint in checkpoints.items():
-        series_by_folder.setdefault(checkpoint.folder, []).append(series)
-    parts = (
-        spark.read.option("__globPaths__", False)
-        .parquet(storage.spark_path(f"memory/{folder}"))
-        .where(F.col("series").isin(series))
-        for folder, series in series_by_folder.items()
-    )
-    rows = settle(reduce(DataFrame.unionByName, parts).join(F.broadcast(lengths), "series", "inner"))
-    kinds = set(rows.columns) - set(lengths.columns)
-    return {kind: rows.where(f"{kind} IS NOT NULL").select(f"{kind}.*", "last_round") for kind in kinds}
+def load_states(
+    spark: SparkSession, storage: Storage, folder: str, series: list[str]
+) -> tuple[dict[str, str], DataFrame]:
+    clusters = json.loads(storage.read(f"memory/{folder}/{CLUSTERS_FILE}") or b"{}")
+    files = spark.read.schema(STATES_DDL).option("__globPaths__", False)
+    streams = files.parquet(storage.spark_path(f"memory/{folder}")).where(F.col("series").isin(series))
+    return {name: clusters[name] for name in series}, streams
+
+
+def readable(storage: Storage, checkpoints: Mapping[str, list[Checkpoint]]) -> dict[str, list[Checkpoint]]:
+    """Those whose files are still there, in a format that this release knows."""
+    keys = storage.keys("memory")
+    with_streams = {key.split("/")[1] for key in keys if key.endswith(".parquet")}
+    with_clusters = {key.split("/")[1] for key in keys if key.endswith(CLUSTERS_FILE)}
+    whole = {1: with_streams, STATE_FORMAT: with_streams & with_clusters}
+    return {
+        cluster: [point for point in points if point.folder in whole.get(point.memory_format, ())]
+        for cluster, points in checkpoints.items()
+    }
 
 
 def thinned(checkpoints: list[Checkpoint]) -> list[Checkpoint]:

@@ -39,8 +39,12 @@ def table_frame(spark: SparkSession, table: str, rows: Iterable[Mapping[str, Any
 def settle(frame: DataFrame) -> DataFrame:
     """Compute the frame once and forget its plan, so that the many queries built on it are cheap to plan."""
     # Spark plans no shuffle at all over a frame that it knows to be in one partition.
-    is_small_job = frame.sparkSession.conf.get("spark.sql.shuffle.partitions") == "1"
-    return (frame.coalesce(1) if is_small_job else frame).localCheckpoint(eager=True)
+    return (frame.coalesce(1) if shuffle_partitions(frame) == 1 else frame).localCheckpoint(eager=True)
+
+
+def shuffle_partitions(frame: DataFrame) -> int:
+    """How many tasks the session was sized for."""
+    return int(str(frame.sparkSession.conf.get("spark.sql.shuffle.partitions")))
 
 
 def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:

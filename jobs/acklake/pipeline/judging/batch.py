@@ -9,8 +9,6 @@ from acklake.lake.head import Checkpoint
 from acklake.lake.raw import Manifest
 from acklake.model.drill import CLUSTER_PREFIX
 
-ROUNDS_DDL = "capture_id string, cluster string, captured_at timestamp, series string, round int, last_round int"
-
 
 class Stamp(NamedTuple):
     """A dated capture. Stamps sort as captures are ordered."""

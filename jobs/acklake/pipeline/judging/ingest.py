@@ -12,7 +12,7 @@ from acklake.lake.lease import Lease
 from acklake.lake.raw import LEDGER_PREFIX, Manifest, inbox
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
-from acklake.lake.spark.checkpoints import delete_unused, save_memory, thinned
+from acklake.lake.spark.checkpoints import STATE_FORMAT, delete_unused, save_states, thinned
 from acklake.lake.spark.frames import settle, table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_captures
@@ -23,10 +23,9 @@ from acklake.pipeline.judging.ledger_plan import admit_ledger, expiry_of_acks, p
 from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
 from acklake.pipeline.judging.replay import Horizon
 from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union_tables
-from acklake.pipeline.judging.snapshots import process_snapshots
+from acklake.pipeline.judging.snapshots import Judgement, judge_snapshots
 from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.suites import Check, digest
-from acklake.rules.judge import MEMORY_FORMAT
 from acklake.settings import Settings
 from acklake.transforms.histories.tables import history_tables
 
@@ -49,7 +48,7 @@ def ingest(
     """
     past = Head() if from_scratch else head
     reader = Reader.of_lake(storage, past)
-    horizon = Horizon({}, {}) if from_scratch else Horizon.of_lake(storage, head, MEMORY_FORMAT)
+    horizon = Horizon({}, {}) if from_scratch else Horizon.of_lake(storage, head)
     acks_until = expiry_of_acks(reader, horizon.facts_until)
     manifests = [admit_ledger(horizon.admit(manifest), acks_until) for manifest in manifests]
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
@@ -73,13 +72,13 @@ def ingest(
         incidents = None
         if snapshots:
             log.info("Judging snapshots: %s (%s of them again)", len(batch.rounds), len(batch.replayed))
-            result = process_snapshots(spark, storage, snapshots, batch, settings.budgets, stored)
-            derived = dict(result.judgement.tables)
+            result = judge_snapshots(spark, storage, snapshots, batch, settings, stored)
+            derived = dict(result.tables)
             incidents = _all_incidents(stored("incidents"), derived.pop("incidents"), batch, horizon.forgotten)
             if warm_up:
                 derived = {table: rows.where(f"NOT {of_captures(warm_up)}") for table, rows in derived.items()}
             parts += [result.facts, derived]
-            checkpoints |= _checkpoint(lake, batch, result.judgement.memory)
+            checkpoints |= _checkpoint(lake, batch, result)
         if histories:
             log.info("Judging fault-test runs: %s", len(histories))
             parts.append(history_tables(spark, storage, histories))
@@ -135,10 +134,10 @@ def _with_ledgers(others: DataFrame, found: DataFrame, judged: list[str]) -> Dat
     return settle(found.unionByName(kept, allowMissingColumns=True).repartition(1))
 
 
-def _checkpoint(lake: Transaction, batch: Batch, remembered: Mapping[str, DataFrame]) -> dict[str, list[Checkpoint]]:
-    checkpoints = batch.checkpoints(lake.id, MEMORY_FORMAT)
+def _checkpoint(lake: Transaction, batch: Batch, judgement: Judgement) -> dict[str, list[Checkpoint]]:
+    checkpoints = batch.checkpoints(lake.id, STATE_FORMAT)
     if checkpoints != batch.kept:
-        save_memory(lake.storage, lake.id, remembered)
+        save_states(lake.storage, lake.id, judgement.cluster_states, judgement.stream_states)
     return {cluster: thinned(points) for cluster, points in checkpoints.items()}
 
 

@@ -7,6 +7,7 @@ from acklake.lake.expiry import read_expiry
 from acklake.lake.head import Checkpoint, Head
 from acklake.lake.raw import Manifest, Reject
 from acklake.lake.reader import Reader
+from acklake.lake.spark.checkpoints import readable
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Stamp
 
@@ -26,17 +27,12 @@ class Horizon:
         }
 
     @classmethod
-    def of_lake(cls, storage: Storage, head: Head, memory_format: int) -> "Horizon":
-        folders = {key.split("/")[1] for key in storage.keys("memory") if key.endswith(".parquet")}
-        readable = {
-            cluster: [point for point in points if point.memory_format == memory_format and point.folder in folders]
-            for cluster, points in head.checkpoints.items()
-        }
-        return cls(readable, read_expiry(storage).facts_until)
+    def of_lake(cls, storage: Storage, head: Head) -> "Horizon":
+        return cls(readable(storage, head.checkpoints), read_expiry(storage).facts_until)
 
     @property
     def forgotten(self) -> set[str]:
-        """The clusters that have neither a checkpoint nor their whole history, as when the memory's format changes.
+        """The clusters that have neither a checkpoint nor their whole history, as when `memory/` was deleted.
 
         The rules warm up on the captures that are left, and what they said of those before stands.
         """

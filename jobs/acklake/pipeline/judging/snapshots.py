@@ -1,59 +1,82 @@
-"""Steps 2 and 3 for snapshots: normalize, then the rules. `run` and `check` both come through here."""
+"""Snapshots through Spark: their facts, and what the rules make of them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
-from acklake.lake.raw import READINGS_FILE, SNAPSHOT_FILE, Manifest
-from acklake.lake.spark.checkpoints import load_memory
-from acklake.lake.spark.frames import local_frame, read_lines, settle
+from acklake.facts.columns import from_json, to_json
+from acklake.facts.flatten import READINGS_FILE
+from acklake.facts.rows import STREAM_FACTS
+from acklake.lake.head import Checkpoint
+from acklake.lake.raw import Manifest
+from acklake.lake.spark.checkpoints import STATE_FORMAT, STATES_DDL, load_states
+from acklake.lake.spark.frames import conform, local_frame, read_lines
 from acklake.lake.spark.transaction import of_captures
 from acklake.lake.storage.base import Storage
-from acklake.pipeline.judging.batch import ROUNDS_DDL, Batch
-from acklake.rules.judge import Judgement, judge
-from acklake.settings import Budget
-from acklake.transforms.readings import reading_records, reading_tables
-from acklake.transforms.snapshots import server_records, snapshot_tables
+from acklake.pipeline.judging.batch import Batch
+from acklake.pipeline.judging.format_1 import migrated_states
+from acklake.pipeline.judging.in_process import as_tables, make_judge, snapshot_of
+from acklake.rules.step import JUDGED, ClusterState
+from acklake.settings import Settings
+from acklake.transforms.snapshots import flattened, folded, server_rows, totals_rows
+
+ROUNDS_DDL = "capture_id string, series string, round int"
+ONLY_WITH_READINGS = ("stream_readings", "replica_contents", "publish_acks")
 
 
 @dataclass(frozen=True)
-class SnapshotResult:
+class Judgement:
     facts: dict[str, DataFrame]  # of the new captures
-    judgement: Judgement  # of the replayed ones too
+    tables: dict[str, DataFrame]  # findings and health of the replayed ones too, and every incident that was open
+    cluster_states: dict[str, str]
+    stream_states: DataFrame
 
 
-def process_snapshots(
+def judge_snapshots(
     spark: SparkSession,
     storage: Storage,
     snapshots: Sequence[Manifest],
     batch: Batch,
-    budgets: Sequence[Budget],
-    stored: Callable[[str], DataFrame] | None = None,
-) -> SnapshotResult:
+    settings: Settings,
+    stored: Callable[[str], DataFrame],
+) -> Judgement:
     """`stored` reads a table, for the facts of captures that are replayed."""
-    rounds = local_frame(spark, batch.rounds, ROUNDS_DDL)
-    captures = rounds.select("capture_id", "cluster", "captured_at")
+    paths = [storage.spark_path(manifest.key(name)) for manifest in snapshots for name in manifest.sha256]
+    new = flattened(read_lines(spark, paths), [snapshot_of(manifest) for manifest in snapshots])
+    facts = dict(new)
+    for table in ("server_states", *STREAM_FACTS) if batch.replayed else ():
+        facts[table] = new[table].union(conform(stored(table).where(of_captures(batch.replayed)), table, optional=True))
 
-    def paths(name: str) -> list[str]:
-        return [storage.spark_path(manifest.key(name)) for manifest in snapshots if name in manifest.sha256]
+    of_clusters, of_streams = _load(spark, storage, batch.resumed)
+    judge = make_judge(batch, server_rows(facts["server_states"]), settings, of_clusters)
+    streams = folded(facts, local_frame(spark, batch.rounds, ROUNDS_DDL), of_streams, judge)
+    clusters = as_tables(judge.clusters(totals_rows(streams["totals"])))
+    tables = {table: streams[table] for table in JUDGED}
+    for table, rows in clusters.items():
+        tables[table] = tables[table].union(spark.createDataFrame(rows, tables[table].schema).coalesce(1))
 
-    new = snapshot_tables(settle(server_records(read_lines(spark, paths(SNAPSHOT_FILE)), captures)))
-    if readings := paths(READINGS_FILE):
-        new |= reading_tables(settle(reading_records(read_lines(spark, readings), captures)))
-    facts = _with_replayed(new, batch.replayed, stored) if stored and batch.replayed else new
-    lengths = rounds.where("round = last_round").select("series", "last_round")
-    memory = load_memory(spark, storage, batch.resumed, lengths)
-    return SnapshotResult(new, judge(facts, rounds, memory, budgets))
+    if not any(READINGS_FILE in manifest.sha256 for manifest in snapshots):
+        new = {table: rows for table, rows in new.items() if table not in ONLY_WITH_READINGS}
+    cluster_states = {series: to_json(state) for series, state in judge.states.items()}
+    return Judgement(new, tables, cluster_states, streams["states"])
 
 
-def _with_replayed(
-    new: Mapping[str, DataFrame], replayed: Sequence[str], stored: Callable[[str], DataFrame]
-) -> dict[str, DataFrame]:
-    were_read = "stream_readings" in new or not stored("stream_readings").where(of_captures(replayed)).isEmpty()
-    tables = (new.keys() - {"publish_acks"}) | ({"stream_readings", "replica_contents"} if were_read else set())
-    old = {table: stored(table).where(of_captures(replayed)) for table in tables}
-    return {
-        table: settle(new[table].unionByName(rows, allowMissingColumns=True) if table in new else rows)
-        for table, rows in old.items()
-    }
+def _load(
+    spark: SparkSession, storage: Storage, checkpoints: Mapping[str, Checkpoint]
+) -> tuple[dict[str, ClusterState], DataFrame]:
+    folders = defaultdict(list)
+    for series, checkpoint in checkpoints.items():
+        folders[checkpoint.folder, checkpoint.memory_format].append(series)
+    clusters: dict[str, ClusterState] = {}
+    streams = local_frame(spark, [], STATES_DDL)
+    for (folder, state_format), names in folders.items():
+        if state_format == STATE_FORMAT:
+            states, rows = load_states(spark, storage, folder, names)
+        else:
+            states, migrated = migrated_states(storage, folder, names)
+            rows = local_frame(spark, (row._asdict() for row in migrated), STATES_DDL)
+        clusters |= {series: from_json(ClusterState, state) for series, state in states.items()}
+        streams = streams.union(rows)
+    return clusters, streams

@@ -7,13 +7,16 @@ so overlapping exports of one file open one incident. A `claim` is a ledger's wo
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from acklake.facts.retention import LEAVES_NO_HOLES
 from acklake.model.readings import BY_TIME_ALONE, CLOCK_SLACK
-from acklake.rules.finding import NO_SERVERS, say
-from acklake.rules.replicas import CREATED_SLACK, STREAM
+from acklake.rules.state.replicas import CREATED_SLACK
 
+STREAM = ("account", "stream")
+NO_SERVERS = "CAST(array() AS array<string>)"
 CLAIM = ("ledger_id", "stated_account", "stream")
 SEQUENCE = ("account", "stream", "stream_seq")
 SLACK = f"INTERVAL {CLOCK_SLACK.seconds} SECOND"
+SAME_BIRTH = f"INTERVAL {CREATED_SLACK} MICROSECOND"
 # A time that ends in zeros may have been cut to minutes, seconds or milliseconds.
 PRECISION_US = """CASE WHEN unix_micros(acked_at) % 60000000 = 0 THEN 60000000
     WHEN unix_micros(acked_at) % 1000000 = 0 THEN 1000000 WHEN unix_micros(acked_at) % 1000 = 0 THEN 1000 ELSE 2 END"""
@@ -36,10 +39,7 @@ def stream_sightings(replicas: DataFrame, servers: DataFrame, bearings: DataFram
                     every(meta_leader IS NOT NULL AND leader IS NOT NULL) AND min(leader) = max(leader)
                     AND any(leader = server)
                 )) AS is_whole"""),
-            F.expr("""every((
-                retention = 'limits' AND max_msgs_per_subject IS NULL
-                AND NOT (allow_msg_ttl OR allow_rollup OR is_mirror)
-            ) <=> true) AS is_gapless"""),
+            F.expr(f"every({LEAVES_NO_HOLES}) AS is_gapless"),
         )
     )
     return streams.join(F.broadcast(bearings), "capture_id", "inner").withColumnRenamed("capture_id", "snapshot_id")
@@ -59,7 +59,7 @@ def placed_claims(claims: DataFrame, sightings: DataFrame) -> DataFrame:
             # Two ledgers that name no account may then speak of two streams.
             "IF(size(accounts) > 1, ledger_id, scope) AS compared_within",
             # Hours of error could put an ack into the wrong incarnation.
-            f"has_zone OR (array_max(births) > array_min(births) + {CREATED_SLACK}) IS NOT true AS is_placed",
+            f"has_zone OR (array_max(births) > array_min(births) + {SAME_BIRTH}) IS NOT true AS is_placed",
         )
         .drop("lives", "accounts")
     )
@@ -134,8 +134,8 @@ def ended_below(messages: DataFrame, sightings: DataFrame) -> DataFrame:
         rows,
         proven="has_zone AND created IS NOT NULL",
         snapshot="snapshot_id",
-        reason=f"""concat(
-            {say("after a restart every replica ended at {head:n}")},
+        reason="""concat(
+            'after a restart every replica ended at ', format_number(head, 0),
             IF(has_zone, '', ', if the times in the ledger are UTC')
         )""",
     )
@@ -228,11 +228,11 @@ def losses(evidence: DataFrame, claims: DataFrame) -> DataFrame:
 
 def reported(lost: DataFrame) -> DataFrame:
     """The columns of `findings` and of `incidents`. The id leaves out all that later evidence can change."""
-    summary = f"""concat(
-        stream, IF(proven, ' has lost ', ' may have lost '),
-        IF(messages = 1, {say("1 acknowledged message, at sequence {from_seq:n}")},
-            {say("{messages:n} acknowledged messages, from sequence {from_seq:n} to {to_seq:n}")}),
-        IF(doubted > 0, {say(", and perhaps {doubted:n} more")}, ''), ': ', reason, '.'
+    summary = """concat(
+        stream, IF(proven, ' has lost ', ' may have lost '), format_number(messages, 0),
+        IF(messages = 1, ' acknowledged message, at sequence ', ' acknowledged messages, from sequence '),
+        format_number(from_seq, 0), IF(messages = 1, '', concat(' to ', format_number(to_seq, 0))),
+        IF(doubted > 0, concat(', and perhaps ', format_number(doubted, 0), ' more'), ''), ': ', reason, '.'
     )"""
     return lost.selectExpr(
         *("cluster", *STREAM, "from_seq", "to_seq", "messages", "last_good_at", "opened_at"),

@@ -1,0 +1,183 @@
+"""The rows of the tables of facts. Their files in schemas/ say what each field means."""
+
+from typing import NamedTuple
+
+from acklake.facts.numbers import UNKNOWN, Instant
+
+
+class ServerRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    server: str
+    observed_at: Instant
+    answered: bool
+    error: str | None = None
+    address: str | None = None
+    product: str | None = None
+    version: str | None = None
+    server_id: str | None = None
+    started_at: Instant = UNKNOWN
+    partial: bool | None = None
+    clustered: bool | None = None
+    meta_leader: str | None = None
+    meta_size: int = UNKNOWN
+    sync_interval_s: float = UNKNOWN
+    sync_always: bool | None = None
+
+
+class Peer(NamedTuple):
+    server: str | None
+    is_current: bool | None
+    idle_s: float | None
+    lag: int | None
+
+
+class ReplicaRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    server: str
+    observed_at: Instant
+    account: str
+    stream: str
+    created: Instant
+    first_seq: int
+    last_seq: int
+    messages: int
+    bytes: int
+    num_deleted: int
+    num_subjects: int
+    first_ts: Instant
+    last_ts: Instant
+    retention: str | None
+    storage: str | None
+    num_replicas: int
+    max_msgs: int
+    max_bytes: int
+    max_age_s: float
+    max_msgs_per_subject: int
+    allow_msg_ttl: bool
+    allow_rollup: bool
+    deny_delete: bool | None
+    deny_purge: bool | None
+    no_ack: bool | None
+    persist_mode: str | None
+    is_mirror: bool
+    raft_group: str | None
+    leader: str | None
+    peers: tuple[Peer, ...]
+
+    @property
+    def removed(self) -> int:
+        """All that ever left the store."""
+        return self.last_seq - self.messages
+
+
+class ConsumerRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    server: str
+    observed_at: Instant
+    account: str
+    stream: str
+    consumer: str
+    created: Instant
+    delivered_seq: int
+    ack_floor_seq: int
+    deliveries: int
+    acked_deliveries: int
+    last_delivered_at: Instant
+    num_ack_pending: int
+    num_pending: int
+    deliver_policy: str | None
+    in_memory: bool
+    num_replicas: int
+    leader: str | None
+
+
+class SourceRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    server: str
+    observed_at: Instant
+    account: str
+    stream: str
+    origin: str
+    external_api: str | None
+    filter: str | None
+    is_mirror: bool
+    position: int
+    start_seq: int
+    start_time: Instant
+    lag: int
+    error: str | None
+
+
+class ReadingRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    observed_at: Instant
+    account: str
+    stream: str | None
+    source: str
+    ledger_id: str | None
+    outcome: str
+    reason: str | None
+    verified_from_seq: int
+    verified_to_seq: int
+    wholly_verified_at: Instant
+    requests: int
+    bytes: int
+
+
+class ContentRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    observed_at: Instant
+    account: str
+    stream: str | None
+    source: str
+    ledger_id: str | None
+    from_seq: int
+    to_seq: int
+    messages: int
+    repeated: bool
+    server: str | None
+    state: str
+    digest: str | None
+    first_ts: Instant
+    last_ts: Instant
+    detail: str | None
+
+
+class AckRow(NamedTuple):
+    """The canary's."""
+
+    capture_id: str
+    cluster: str | None
+    account: str
+    stream: str | None
+    source: str
+    stream_seq: int
+    acked_at: Instant
+    digest: str | None
+    outcome: str = "acked"
+    attempts: int = 1
+
+
+StreamFact = ReplicaRow | ConsumerRow | SourceRow | ReadingRow | ContentRow
+Fact = ServerRow | StreamFact | AckRow
+
+STREAM_FACTS: dict[str, type[StreamFact]] = {
+    "replica_sequences": ReplicaRow,
+    "consumer_acks": ConsumerRow,
+    "stream_sources": SourceRow,
+    "stream_readings": ReadingRow,
+    "replica_contents": ContentRow,
+}
+FACTS: dict[str, type[Fact]] = {"server_states": ServerRow, **STREAM_FACTS, "publish_acks": AckRow}

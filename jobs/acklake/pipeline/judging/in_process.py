@@ -1,0 +1,84 @@
+"""Snapshots through the rules with no Spark, as `check` takes them. `run` sets up its judge in the same way."""
+
+import gzip
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from acklake.facts.columns import to_arrow
+from acklake.facts.flatten import Snapshot, flatten
+from acklake.facts.numbers import UNKNOWN, instant
+from acklake.facts.rows import FACTS, Fact, ReplicaRow, ServerRow, SourceRow, StreamFact
+from acklake.lake.arrow import arrow_schema
+from acklake.lake.raw import Manifest
+from acklake.lake.storage.base import Storage
+from acklake.pipeline.judging.batch import Batch
+from acklake.rules.judge import Dealt, Judge, Series, TotalsRow
+from acklake.rules.state.health import Budget
+from acklake.rules.step import JUDGED, ClusterState
+from acklake.settings import Settings
+
+
+def judge_in_process(
+    storage: Storage, snapshots: Sequence[Manifest], batch: Batch, settings: Settings
+) -> dict[str, pa.Table]:
+    """Every table that has rows. The batch starts from no checkpoint."""
+    facts = [row for manifest in snapshots for row in facts_of(storage, manifest)]
+    judge = make_judge(batch, (row for row in facts if isinstance(row, ServerRow)), settings, {})
+    streams = list(judge.streams(dealt(facts, batch)))
+    clusters = judge.clusters(row for row in streams if isinstance(row, TotalsRow))
+    return as_tables([*facts, *streams, *clusters])
+
+
+def facts_of(storage: Storage, manifest: Manifest) -> Iterator[Fact]:
+    for name in manifest.sha256:
+        lines = gzip.decompress(storage.read(manifest.key(name)) or b"").splitlines()
+        yield from flatten(snapshot_of(manifest), name, lines)
+
+
+def snapshot_of(manifest: Manifest) -> Snapshot:
+    return Snapshot(manifest.capture_id, manifest.cluster, instant(manifest.captured_at))
+
+
+def make_judge(
+    batch: Batch, servers: Iterable[ServerRow], settings: Settings, states: Mapping[str, ClusterState]
+) -> Judge:
+    series: dict[str, Series] = {}
+    for row in batch.rounds:
+        name = row["series"]
+        if name not in series:
+            series[name] = Series([], row["round"] - 1, states.get(name, ClusterState()))
+        series[name].snapshots.append(Snapshot(row["capture_id"], row["cluster"], instant(row["captured_at"])))
+    budgets = [
+        Budget(**{name: UNKNOWN if value is None else value for name, value in budget}) for budget in settings.budgets
+    ]
+    return Judge(series, servers, budgets)
+
+
+def dealt(facts: Sequence[Fact], batch: Batch) -> list[Dealt]:
+    """Each row to its stream, and a replica also to the streams that copy it, as `transforms.snapshots` does."""
+    rounds = {row["capture_id"]: (row["series"], row["round"]) for row in batch.rounds}
+    copiers = defaultdict(set)
+    for link in facts:
+        if isinstance(link, SourceRow) and link.external_api is None:
+            copiers[link.capture_id, link.account, link.origin].add(link.stream)
+    rows = []
+    for row in facts:
+        if isinstance(row, StreamFact):
+            series, number = rounds[row.capture_id]
+            others = copiers[row.capture_id, row.account, row.stream] if isinstance(row, ReplicaRow) else ()
+            rows += [Dealt(series, row.account, stream, number, row) for stream in {row.stream or "", *others}]
+    return sorted(rows, key=lambda row: row[:-1])
+
+
+def as_tables(rows: Iterable[Any]) -> dict[str, pa.Table]:
+    by_kind = defaultdict(list)
+    for row in rows:
+        by_kind[type(row)].append(row)
+    return {
+        table: pa.Table.from_struct_array(to_arrow(by_kind[kind], pa.struct(arrow_schema(table))))
+        for table, kind in {**FACTS, **JUDGED}.items()
+        if kind in by_kind
+    }

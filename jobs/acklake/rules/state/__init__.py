@@ -1,0 +1,1 @@
+"""What the rules are shown of a capture, and what is remembered for the next."""

@@ -1,0 +1,166 @@
+"""Each replica beside its own past.
+
+Replicas are never read at the same instant, so equal counters cannot be asked for. But `last_seq`, `first_seq` and
+`removed` only grow on a sound replica. What it had `reached` at the capture before and still has, its peers should have
+reached by now.
+"""
+
+from typing import NamedTuple
+
+from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, in_order, known
+from acklake.facts.retention import Retention
+from acklake.facts.rows import ReplicaRow
+from acklake.rules.state.servers import Round
+from acklake.text.quantities import release
+
+# A server that lost a stream's assignment reports the time at which it made its own store, a moment later.
+CREATED_SLACK = SECOND
+# Before it, all that shows a stream was made again is a fall with no restart.
+FIRST_WITH_CREATED = release("2.9.10")
+
+
+class Counters(NamedTuple):
+    observed_at: Instant = UNKNOWN
+    first_seq: int = UNKNOWN
+    last_seq: int = UNKNOWN
+    messages: int = UNKNOWN
+    bytes: int = UNKNOWN
+    num_deleted: int = UNKNOWN
+
+    @property
+    def removed(self) -> int:
+        return self.last_seq - self.messages
+
+
+class Peak(NamedTuple):
+    """A replica as it stood at its highest last sequence."""
+
+    last_seq: int = UNKNOWN
+    last_ts: Instant = UNKNOWN
+    first_seq: int = UNKNOWN
+    messages: int = UNKNOWN
+
+
+class Fall(NamedTuple):
+    from_seq: int = UNKNOWN
+    to_seq: int = UNKNOWN
+
+
+class ReplicaPast(NamedTuple):
+    """With its defaults, no past at all. A past ends when the stream is made anew or a restart empties its memory."""
+
+    server: str
+    round: int = UNKNOWN
+    first_round: int = UNKNOWN
+    created: Instant = UNKNOWN
+    starting: bool = False
+    counters: Counters = Counters()
+    peak: Peak = Peak()
+    fall: Fall = Fall()  # the latest of its last sequence
+    shed_at_restart: bool | None = None  # whether its latest removal came with a restart
+    regressed_round: int = UNKNOWN
+    regained: bool = False  # removed messages came back at a restart
+    rewritten: bool = False  # sequences were given to other messages
+    rewritten_to: int = UNKNOWN
+    stuck_for: int = 0
+    holed_for: int = 0
+    gapless_for: int = 0
+
+
+class Replica:
+    """`now` is this capture's row, and `was` the counters at its previous one."""
+
+    def __init__(self, now: ReplicaRow, round_: Round, past: ReplicaPast) -> None:
+        self.now = now
+        self.name = now.server
+        self.round = round_.number
+        self.server = server = round_.servers[now.server]
+        self.retention = Retention.of(now)
+        # With no Raft node attached, a server names itself leader, lists no peers, and may misreport `created`.
+        self.detached = bool(
+            server.now.clustered and server.is_jetstream and not now.peers and (now.num_replicas > 1 or server.starting)
+        )
+        self.leads = not self.detached and (now.leader == self.name or (now.leader is None and now.num_replicas == 1))
+        self.restarted = server.restart_round > past.round
+        self.created = past.created if self.detached else first_known(now.created, past.created)
+        self.made_anew = self._is_made_anew(past)
+        self.lost_its_memory = now.storage == "memory" and self.restarted
+        self.last_seq_before = past.counters.last_seq
+        self._beside(ReplicaPast(self.name) if self.made_anew or self.lost_its_memory else past)
+
+    def _is_made_anew(self, past: ReplicaPast) -> bool:
+        if abs(self.created - past.created) > CREATED_SLACK:
+            return True
+        tells_no_creation = not known(self.now.created) and self.server.release < FIRST_WITH_CREATED
+        fell = self.now.last_seq < past.counters.last_seq
+        return not self.restarted and (self.created > past.created or (tells_no_creation and fell))
+
+    def _beside(self, past: ReplicaPast) -> None:
+        now, was = self.now, past.counters
+        self.past, self.was, self.peak = past, was, past.peak
+        self.first_round = first_known(past.first_round, self.round)
+        self.regressed = now.last_seq < past.peak.last_seq
+        self.had_regressed = not self.regressed and past.regressed_round == self.round - 1
+        self.ran_through = past.round == self.round - 1 and not self.restarted
+        # Only a server that was up and in the cluster at two captures in a row can be said to have stood still.
+        self.was_running = self.ran_through and not self.server.starting and not past.starting
+        self.reached_last_seq = _reached(now.last_seq, was.last_seq)
+        self.reached_first_seq = _reached(now.first_seq, was.first_seq)
+        self.reached_removed = _reached(now.removed, was.removed)
+        self.fall = Fall(was.last_seq, now.last_seq) if now.last_seq < was.last_seq else past.fall
+        self.shed_at_restart = self.restarted if now.removed > was.removed else past.shed_at_restart
+        self.regained = past.regained or (now.removed < was.removed and self.restarted and not self.regressed)
+        self.holed_for = past.holed_for + 1 if 0 < now.num_deleted == was.num_deleted else 0
+        self.gapless_for = past.gapless_for + 1 if 0 == now.num_deleted == was.num_deleted else 0
+
+    def meet_peers(self, *, peers_reached: int, shares_its_tip: bool, lost_an_anchor: bool) -> None:
+        """Work out what depends on the other replicas of the capture."""
+        now, past = self.now, self.past
+        self.behind = now.last_seq < peers_reached
+        # The newest message is held where there are no gaps. Elsewhere `last_ts` can be a replica's own stamp on a
+        # skipped sequence, which no peer shares.
+        is_vouched = now.retention == "limits" and not now.is_mirror and (shares_its_tip or now.num_replicas == 1)
+        self.tip_is_message = now.messages > 0 and (now.num_deleted == 0 or is_vouched)
+        self.reused = self._has_another_tip() or self._has_another_front()
+        was_rewritten = self.reused or lost_an_anchor
+        self.rewritten = past.rewritten or was_rewritten
+        self.rewritten_to = first_known(self.peak.last_seq, past.rewritten_to) if was_rewritten else past.rewritten_to
+        stands_short = (self.behind or self.regressed) and now.last_seq == self.was.last_seq and self.ran_through
+        self.stuck_for = past.stuck_for + 1 if stands_short else 0
+        self.stuck = self.stuck_for >= (1 if self.was_running else 2)
+
+    def _has_another_tip(self) -> bool:
+        return self.tip_is_message and self.now.last_seq <= self.peak.last_seq and self.now.last_ts > self.peak.last_ts
+
+    def _has_another_front(self) -> bool:
+        """Its first message is under a sequence that it had used, and was written since."""
+        now = self.now
+        is_newer = known(self.peak.last_ts) and now.first_ts > greatest(self.was.observed_at, self.peak.last_ts)
+        is_reused = now.messages > 0 and now.first_seq <= self.was.last_seq
+        return self.restarted and is_reused and is_newer and not now.is_mirror
+
+    def remembered(self) -> ReplicaPast:
+        now = self.now
+        peak = Peak(now.last_seq, now.last_ts, now.first_seq, now.messages)
+        return ReplicaPast(
+            server=self.name,
+            round=self.round,
+            first_round=self.first_round,
+            created=self.created,
+            starting=self.server.starting,
+            counters=Counters(now.observed_at, now.first_seq, now.last_seq, now.messages, now.bytes, now.num_deleted),
+            peak=peak if known(now.last_seq) and in_order(*peak) > in_order(*self.peak) else self.peak,
+            fall=self.fall,
+            shed_at_restart=self.shed_at_restart,
+            regressed_round=self.round if self.regressed else self.past.regressed_round,
+            regained=self.regained,
+            rewritten=self.rewritten,
+            rewritten_to=self.rewritten_to,
+            stuck_for=self.stuck_for,
+            holed_for=self.holed_for,
+            gapless_for=self.gapless_for,
+        )
+
+
+def _reached(now: int, before: int) -> int:
+    return min(now, before) if known(now) and known(before) else UNKNOWN
