@@ -122,7 +122,7 @@ def _print_next_steps(state: "Overview", lake: str) -> None:
     beside_python = os.path.relpath(Path(sys.executable).with_name("acklake"))
     program = "acklake" if shutil.which("acklake") else shlex.quote(beside_python)
     if state.open:
-        print(f"Explain an incident: {program} explain {state.open[0]['incident_id']} --lake {lake}")
+        print(f"Explain an incident: {program} explain {state.open[0].incident_id} --lake {lake}")
     if importlib.util.find_spec("streamlit") is None:
         print("Add the dashboard:   make dev (in a checkout), or install acklake[dashboard]")
     print(f"Open the dashboard:  {program} dashboard --lake {lake}")

@@ -27,6 +27,7 @@ from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union
 from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
+from acklake.status.records import Finding, record
 from acklake.status.verdict import Verdict, read_verdict
 from acklake.transforms.histories.tables import history_tables
 
@@ -59,7 +60,7 @@ WHERE capture_id IN (SELECT capture_id FROM latest_captures) ORDER BY cluster, s
 @dataclass(frozen=True)
 class CheckResult:
     verdict: Verdict
-    findings: list[Row]  # one per incident, and the last round's notes
+    findings: list[Finding]  # one per incident, and the last round's notes
     servers: list[Row]
     runs: list[Row]
     rejects: list[Row]
@@ -154,7 +155,7 @@ def _result(
         verdict = replace(verdict, doubts=(*verdict.doubts, "Some of the input could not be read."))
     return CheckResult(
         verdict=verdict,
-        findings=as_found.rows(FINDINGS),
+        findings=[record(Finding, row) for row in as_found.rows(FINDINGS)],
         servers=as_found.rows(SERVERS),
         runs=as_found.rows("SELECT * FROM run_verdicts JOIN fault_runs USING (run_id, capture_id) ORDER BY started_at"),
         rejects=as_found.rows("SELECT DISTINCT source, line, reason FROM rejects ORDER BY ALL LIMIT 100"),

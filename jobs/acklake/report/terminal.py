@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from acklake.lake.reader import Row
+from acklake.status.records import Finding, Incident
 from acklake.status.standing import headline, remarks
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
@@ -60,10 +61,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Iterable
     return grid
 
 
-def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Row]) -> list[RenderableType]:
+def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Incident | Finding]) -> list[RenderableType]:
     """The verdict first, in the one line that a pager or Nagios keeps."""
-    labels = ["silenced" if row.get("silenced_until") else str(row.get("level", row["severity"])) for row in problems]
-    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", headline(verdict, labels))]
+    facts = headline(verdict, [problem.label for problem in problems])
+    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", facts)]
     parts += map(line, remarks(verdict))
     if verdict.fault_runs:
         parts.append(Text.assemble("The fault tests that were added last: ", level(verdict.fault_runs)))
@@ -72,18 +73,18 @@ def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Row]) -> li
     return parts + [line(text, "yellow") for text in unverified_lines(verdict.unverified)]
 
 
-def problem_lines(problems: Sequence[Row], *, with_ids: bool) -> list[RenderableType]:
+def problem_lines(problems: Sequence[Incident | Finding], *, with_ids: bool) -> list[RenderableType]:
     """Findings or incidents, two lines each."""
     parts: list[RenderableType] = []
-    for row in problems[:MOST_LISTED]:
-        notes = ["suspected"] if row["certainty"] == "suspected" and row["severity"] != "info" else []
-        notes += ["mended since"] if row.get("resolved_at") else []
-        notes += [f"silenced until {moment(row['silenced_until'])}"] if row.get("silenced_until") else []
-        notes += [row["why_no_level"]] if "level" in row and not (row["level"] or row["silenced_until"]) else []
-        title = Text.assemble(level_of(row), " ", (row["rule"], "bold"), " ", line(subject(row)))
+    for problem in problems[:MOST_LISTED]:
+        notes = ["suspected"] if problem.certainty == "suspected" and problem.severity != "info" else []
+        notes += ["mended since"] if problem.resolved_at else []
+        if isinstance(problem, Incident) and not problem.level:
+            notes += [f"silenced until {moment(problem.silenced_until)}" if problem.silenced_until else problem.label]
+        title = Text.assemble(level_of(vars(problem)), " ", (problem.rule, "bold"), " ", line(subject(vars(problem))))
         title.append(f" ({', '.join(notes)})" if notes else "")
-        title.append(f"  {row['incident_id']}" if with_ids else "", "cyan")
-        parts += [title, indented(line(row["summary"]))]
+        title.append(f"  {problem.incident_id}" if with_ids else "", "cyan")
+        parts += [title, indented(line(problem.summary))]
     if len(problems) > MOST_LISTED:
         parts.append(line(f"... and {len(problems) - MOST_LISTED:,} more. --format json lists them all."))
     return ["", *parts] if parts else []

@@ -6,7 +6,7 @@ from acklake.lake.reader import Reader, Row
 from acklake.model.findings import STANDING_RULES
 from acklake.settings import Settings
 from acklake.status import queries
-from acklake.status.records import judged_incidents
+from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import Verdict, read_verdict
 
 OPEN = f"""
@@ -24,7 +24,7 @@ ORDER BY started_at DESC NULLS LAST, test_name, run_id LIMIT 20
 @dataclass(frozen=True)
 class Overview:
     verdict: Verdict
-    open: list[Row]
+    open: list[Incident]
     runs: list[Row]  # other than drills
     drills: list[Row]
     proofs: list[Row]
@@ -34,5 +34,4 @@ def read_overview(reader: Reader, settings: Settings) -> Overview:
     drills = queries.DRILLS.rows(reader)
     proofs = queries.EXPOSURE_PROOF.rows(reader) if drills else []
     verdict = read_verdict(reader, settings)
-    incidents = [vars(incident) for incident in judged_incidents(reader.rows(OPEN), verdict)]
-    return Overview(verdict, incidents, reader.rows(RUNS), drills, proofs)
+    return Overview(verdict, judged_incidents(reader.rows(OPEN), verdict), reader.rows(RUNS), drills, proofs)

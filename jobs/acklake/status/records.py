@@ -65,6 +65,36 @@ class Incident:
         return self.rule in STANDING_RULES and not self.resolved_at and self.level != "critical"
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A row of `findings` as `check` shows it, with the times of its incident."""
+
+    capture_id: str
+    incident_id: str | None
+    rule: str
+    severity: str
+    certainty: str
+    cluster: str | None
+    account: str | None
+    stream: str | None
+    consumer: str | None
+    servers: list[str]
+    trusted: list[str]
+    from_seq: int | None
+    to_seq: int | None
+    messages: int | None
+    observed_at: datetime | None
+    summary: str
+    run_id: str | None
+    last_good_at: datetime | None
+    opened_at: datetime | None
+    resolved_at: datetime | None
+
+    @property
+    def label(self) -> str:
+        return self.severity
+
+
 def judged_incidents(rows: Iterable[Row], verdict: Verdict) -> list[Incident]:
     """From rows of `incidents`. The most urgent comes first, and equals keep their order."""
     levels: dict[str, str] = {}
