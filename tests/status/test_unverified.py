@@ -60,6 +60,7 @@ def test_status_and_the_report_say_it_in_a_few_lines_for_a_thousand_streams():
     assert all(line in letter.text and escape(line[:60]) in letter.html for line in lines)
     assert (REASON in letter.html, "<img src=x" in letter.html) == (True, False)
     gaps = run_command("report", "--format", "json").json["unverified"]
+    assert run_command("status", "--format", "json").json["unverified"] == gaps
     assert (gaps[1]["reason"], sum(len(gap["places"]) for gap in gaps)) == (REASON, 1001)
 
 

@@ -119,7 +119,8 @@ def check(
     )
     verdict = result.verdict
     if output is Format.JSON:
-        options.print_json({**vars(result), "verdict": verdict.gate, "doubts": verdict.doubts})
+        unknown = {"doubts": verdict.doubts, "unverified": verdict.unverified}
+        options.print_json({**vars(result), "verdict": verdict.gate, **unknown})
     else:
         terminal.show(
             *terminal.verdict_lines(verdict, verdict.gate, result.findings),
