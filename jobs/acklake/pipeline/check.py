@@ -18,7 +18,7 @@ from acklake.lake.schemas import schemas
 from acklake.lake.spark.frames import table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.storage.base import FolderStorage, Storage
-from acklake.pipeline.capture import Target, land_all, land_files, look, require_evidence
+from acklake.pipeline.capture import Target, land_all, land_files, look_at_domains, require_evidence
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.in_process import judge_in_process
 from acklake.pipeline.judging.ledger_plan import plan_ledgers
@@ -80,8 +80,10 @@ def check(
     with tempfile.TemporaryDirectory(prefix="acklake-") as folder, ThreadPoolExecutor() as pool:
         storage = FolderStorage(Path(folder))
         # A ledger among the files needs its cluster's name, which only the servers can give for a bare URL.
-        unnamed = {place: look(storage, target) for place, target in enumerate(targets) if target.name is None}
-        names = {name for each in targets if (name := each.name)} | {str(each.cluster) for each in unnamed.values()}
+        unnamed = {
+            place: look_at_domains(storage, target) for place, target in enumerate(targets) if target.name is None
+        }
+        names = {name for each in targets if (name := each.name)} | {str(own.cluster) for own, *_ in unnamed.values()}
         files = land_files(storage, paths, cluster, run_options, likely=names, otherwise=settings.clusters)
         manifests = [landed.manifest for landed in files]
         if not targets:
@@ -89,7 +91,7 @@ def check(
         elif any(each.kind == "ledger" for each in manifests) and not any(each.cluster.probes for each in targets):
             log.warning(NO_PROBE)
         # The first round shows up a wrong URL or login at once. The others pass while Spark starts.
-        firsts = [unnamed.get(place) or look(storage, target) for place, target in enumerate(targets)]
+        firsts = [unnamed.get(place) or look_at_domains(storage, target) for place, target in enumerate(targets)]
         watches = [
             pool.submit(land_all, storage, _watch(storage, target, first, rounds, interval_s))
             for target, first in zip(targets, firsts, strict=True)
@@ -108,14 +110,16 @@ def check(
             return _result(tables, found, manifests, settings)
 
 
-def _watch(storage: Storage, target: Target, first: Capture, rounds: int, interval_s: float) -> Iterator[Capture]:
-    captures = [first]
+def _watch(storage: Storage, target: Target, first: list[Capture], rounds: int, interval_s: float) -> Iterator[Capture]:
+    looks = [first]
     for _ in range(rounds - 1):
         time.sleep(interval_s)
-        captures.append(look(storage, target))
+        looks.append(look_at_domains(storage, target))
     # A round in which every server was silent could not learn the cluster's name.
-    named = next((capture for capture in captures if any(server.jsz for server in server_records(capture))), first)
-    yield from (replace(capture, cluster=named.cluster) for capture in captures)
+    named = next((own for own, *_ in looks if any(server.jsz for server in server_records(own))), first[0])
+    for own, *leaves in looks:
+        yield replace(own, cluster=named.cluster)
+        yield from leaves
 
 
 def _judge(
