@@ -12,6 +12,7 @@ from acklake.capture.clusters.attendance import attendance
 from acklake.capture.clusters.parts import domain_of
 from acklake.capture.live import survey_servers
 from acklake.capture.probes.account import try_probe
+from acklake.doctor.probes import examine_probes
 from acklake.errors import AcklakeError
 from acklake.lake import raw
 from acklake.lake.head import read_head
@@ -46,6 +47,11 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         "lake": partial(_lake, settings),
         "suites": lambda: counted(len(load_checks(settings.suites)), "expectation"),
         **{f"cluster {name}": partial(_cluster, settings, name) for name in settings.clusters},
+        **{
+            f"probes {name}": partial(examine_probes, name, cluster)
+            for name, cluster in settings.clusters.items()
+            if cluster.probes
+        },
         **{f"sweep {safe_to_show(source)}": partial(_source, settings, source) for source in settings.sweep.sources},
         **({"patterns": partial(_patterns, settings)} if _cluster_patterns(settings) and settings.clusters else {}),
         "mail": lambda: check_mail(settings) or "not configured, so none is sent",

@@ -253,6 +253,15 @@ def test_doctor_tries_the_probes(cluster, change, said):
     assert (found.ok, (said or "3 servers answered") in found.detail) == (not said, True)
 
 
+def test_doctor_fails_a_scrub_that_cannot_run(cluster):
+    cluster.create_stream("UNSCRUBBED")
+    wait_for_copies(cluster, "UNSCRUBBED", 3)
+    write_settings(cluster, streams=["UNSCRUBBED"], scrub=True)
+    result = run_command("doctor", code=3)
+    assert re.search(r"FAIL  probes prod: Cannot verify APP/UNSCRUBBED: .*--allow-direct", result.out)
+    assert re.search(r"Needs fixing: .*probes prod", result.err)
+
+
 def test_another_accounts_stream_of_the_same_name_is_not_taken_for_a_rollback(cluster):
     other = {"user": "other", "password": "other-secret"}
     config = {"name": "TWIN", "subjects": ["twin.>"], "num_replicas": 3, "allow_direct": True}
