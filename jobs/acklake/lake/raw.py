@@ -81,7 +81,7 @@ def unpack_records(content: bytes) -> list[ServerRecord]:
 
 def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
     """Store a capture, and say whether it was new. The manifest comes last, and makes the capture exist."""
-    manifest = _describe(capture)
+    manifest = describe(capture)
     if storage.read(manifest.key("manifest.json")) is not None:
         return manifest, False
     for name, content in capture.files.items():
@@ -93,7 +93,7 @@ def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
 
 
 def holds(storage: Storage, capture: Capture) -> bool:
-    return storage.read(_describe(capture).key("manifest.json")) is not None
+    return storage.read(describe(capture).key("manifest.json")) is not None
 
 
 def inbox(storage: Storage) -> list[str]:
@@ -158,7 +158,7 @@ def _checksum(fields: Mapping[str, Any]) -> str:
     return _sha256(json.dumps(fields, sort_keys=True).encode())
 
 
-def _describe(capture: Capture) -> Manifest:
+def describe(capture: Capture) -> Manifest:
     sums = {name: _sha256(content) for name, content in sorted(capture.files.items())}
     moment = capture.captured_at and capture.captured_at.astimezone(UTC)
     lasting = sums | {name: _sha256(content) for name, content in capture.identifying.items()}

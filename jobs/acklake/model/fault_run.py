@@ -35,6 +35,8 @@ class RunDetails(BaseModel):
     sync_interval: str | None = None  # "always", a duration as Go writes it, or "unknown" if it was neither
     sync_interval_s: float | None = None
     lazyfs: bool | None = None
+    flags: list[str] = []  # the settings that the command line gave
+    replaces: list[str] = []  # earlier captures of this run, whose settings it corrects
     results_valid: str | None = None
     # Jepsen's own figures by node ("" for the whole run), then by the name of our column.
     results: dict[str, dict[str, int]] = {}

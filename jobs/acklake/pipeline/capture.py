@@ -21,6 +21,7 @@ from acklake.lake.storage.location import open_for_landing
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.model.readings import Reading
 from acklake.model.snapshot import ServerRecord
+from acklake.pipeline.reimport import Importer
 from acklake.settings import Cluster, Settings
 from acklake.text.logins import has_scheme, login_in, safe_to_show
 
@@ -196,9 +197,11 @@ def _clusters_of(manifests: Iterable[Manifest]) -> set[str]:
 
 def land_all(storage: Storage, captures: Iterable[Capture]) -> list[Landed]:
     landed: dict[str, Landed] = {}
+    importer = Importer(storage)
     for capture in captures:
-        manifest, is_new = land(storage, capture)
+        manifest, is_new = importer.land(capture)
         landed.setdefault(manifest.capture_id, Landed(manifest, is_new))
+    importer.say_what_was_restored()
     return list(landed.values())
 
 

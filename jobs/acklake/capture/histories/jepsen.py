@@ -171,4 +171,5 @@ def _details(name: str, history: History, told: dict[str, RunOptions]) -> RunDet
         sync_interval="unknown" if sync and seconds is None else sync,
         sync_interval_s=seconds,
         lazyfs=first("lazyfs"),
+        flags=[name for name, value in vars(told["flag"]).items() if value is not None],
     )

@@ -21,7 +21,7 @@ def run_rows(manifest: Manifest) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     faults = run_faults(run)
     kills = [fault for fault in faults if fault.f == "kill"]
     is_timed = run.sync_interval_s is not None and all(kill.started_ns is not None for kill in kills)
-    row = run.model_dump(exclude={"nemesis", "drill"}) | {
+    row = run.model_dump(exclude={"nemesis", "drill", "flags", "replaces"}) | {
         "started_at": manifest.captured_at,
         "fault_kinds": sorted({fault.kind for fault in faults}),
         "reject_count": len(manifest.rejects),
