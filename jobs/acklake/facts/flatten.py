@@ -3,18 +3,35 @@
 import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from acklake.facts.numbers import DAY, UNKNOWN, Instant, first_known, greatest, instant
-from acklake.facts.rows import AckRow, ConsumerRow, ContentRow, Fact, Peer, ReadingRow, ReplicaRow, ServerRow, SourceRow
+from acklake.facts.rows import (
+    AckRow,
+    ConsumerRow,
+    ContentRow,
+    EventRow,
+    Fact,
+    Peer,
+    ReadingRow,
+    ReplicaRow,
+    ServerRow,
+    SourceRow,
+    TipRow,
+    WatchedRow,
+)
 
 SNAPSHOT_FILE = "servers.jsonl.gz"  # a model.snapshot.ServerRecord per line
 READINGS_FILE = "readings.jsonl.gz"  # beside it, if messages were read: a model.readings.Reading per line
+TIPS_FILE = "tips.jsonl.gz"  # from a watcher: a model.watching.Tip per line
+EVENTS_FILE = "events.jsonl.gz"  # an Event per line
+WATCHED_FILE = "watched.jsonl.gz"  # a WatchedSpan per line
+FLAT_FILES: dict[str, Any] = {TIPS_FILE: TipRow, EVENTS_FILE: EventRow, WATCHED_FILE: WatchedRow}
 
 Json = dict[str, Any]
-# Capture, cluster, day, server and its time; then account and stream.
+# Capture, cluster, day, server and its time; then account, its id and stream.
 OnServer = tuple[str, str | None, int, str, Instant]
-OfStream = tuple[str, str | None, int, str, Instant, str, str]
+OfStream = tuple[str, str | None, int, str, Instant, str, str | None, str]
 
 
 class Snapshot(NamedTuple):
@@ -28,6 +45,8 @@ class Snapshot(NamedTuple):
 
 
 def flatten(snapshot: Snapshot, file: str, lines: Iterable[str | bytes]) -> Iterator[Fact]:
+    if file in FLAT_FILES:
+        return _flat(snapshot, FLAT_FILES[file], lines)
     return _readings(snapshot, lines) if file == READINGS_FILE else _servers(snapshot, lines)
 
 
@@ -42,7 +61,7 @@ def _servers(snapshot: Snapshot, lines: Iterable[str | bytes]) -> Iterator[Fact]
         named.update(_named_by(server, meta), filter(None, [meta.get("leader")]))
         for account in jsz.get("account_details", ()):
             for stream in account["stream_detail"]:
-                of_stream = (*on_server, account["name"], stream["name"])
+                of_stream = (*on_server, account["name"], account.get("id"), stream["name"])
                 named.update(_named_by(server, stream.get("cluster", {})))
                 yield _replica(of_stream, server, stream)
                 yield from (_consumer(of_stream, consumer) for consumer in stream.get("consumer_detail", ()))
@@ -74,6 +93,16 @@ def _readings(snapshot: Snapshot, lines: Iterable[str | bytes]) -> Iterator[Fact
                 yield ContentRow(*where, *extent, *held, *times, copy.get("detail"))
         for ack in reading["acks"]:
             yield AckRow(*capture, *subject, ack["seq"], _time(ack, "time"), ack.get("digest"))
+
+
+def _flat(snapshot: Snapshot, kind: Any, lines: Iterable[str | bytes]) -> Iterator[Fact]:
+    """A line has the row's own fields."""
+    numbers = {name: UNKNOWN for name, hint in get_type_hints(kind).items() if hint in (int, float)}
+    blank = dict.fromkeys(kind._fields) | numbers
+    capture = {"capture_id": snapshot.capture_id, "cluster": snapshot.cluster, "day": snapshot.day}
+    for line in map(json.loads, lines):
+        times = {name: _time(line, name) for name in numbers if isinstance(line.get(name), str)}
+        yield kind(**blank | capture | line | times)
 
 
 def _server(on_server: OnServer, record: Json) -> ServerRow:

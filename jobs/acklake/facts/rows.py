@@ -40,6 +40,7 @@ class ReplicaRow(NamedTuple):
     server: str
     observed_at: Instant
     account: str
+    account_id: str | None
     stream: str
     created: Instant
     first_seq: int
@@ -81,6 +82,7 @@ class ConsumerRow(NamedTuple):
     server: str
     observed_at: Instant
     account: str
+    account_id: str | None
     stream: str
     consumer: str
     created: Instant
@@ -104,6 +106,7 @@ class SourceRow(NamedTuple):
     server: str
     observed_at: Instant
     account: str
+    account_id: str | None
     stream: str
     origin: str
     external_api: str | None
@@ -170,14 +173,65 @@ class AckRow(NamedTuple):
     attempts: int = 1
 
 
-StreamFact = ReplicaRow | ConsumerRow | SourceRow | ReadingRow | ContentRow
-Fact = ServerRow | StreamFact | AckRow
+class TipRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    server: str
+    server_id: str | None
+    account: str
+    account_id: str | None
+    stream: str
+    at: Instant
+    created: Instant
+    first_seq: int
+    last_seq: int
+    last_ts: Instant
+    messages: int
+    leader: str | None
+    raft_group: str | None
 
+
+class EventRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    kind: str
+    at: Instant
+    source: str
+    server: str | None
+    account: str | None
+    stream: str | None
+    user: str | None
+
+
+class WatchedRow(NamedTuple):
+    capture_id: str
+    cluster: str | None
+    day: int
+    what: str
+    server: str | None
+    account: str | None
+    from_at: Instant
+    to_at: Instant
+    interval_s: float
+
+
+ClusterFact = ServerRow | EventRow | WatchedRow
+StreamFact = ReplicaRow | ConsumerRow | SourceRow | ReadingRow | ContentRow | TipRow
+Fact = ClusterFact | StreamFact | AckRow
+
+CLUSTER_FACTS: dict[str, type[ClusterFact]] = {
+    "server_states": ServerRow,
+    "server_events": EventRow,
+    "watched_spans": WatchedRow,
+}
 STREAM_FACTS: dict[str, type[StreamFact]] = {
     "replica_sequences": ReplicaRow,
     "consumer_acks": ConsumerRow,
     "stream_sources": SourceRow,
     "stream_readings": ReadingRow,
     "replica_contents": ContentRow,
+    "replica_tips": TipRow,
 }
-FACTS: dict[str, type[Fact]] = {"server_states": ServerRow, **STREAM_FACTS, "publish_acks": AckRow}
+FACTS: dict[str, type[Fact]] = {**CLUSTER_FACTS, **STREAM_FACTS, "publish_acks": AckRow}

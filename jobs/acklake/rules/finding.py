@@ -34,6 +34,10 @@ class Finding:
     from_seq: int = UNKNOWN
     to_seq: int = UNKNOWN
     messages: int = UNKNOWN
+    is_lower_bound: bool = False  # more may be affected than the range and the count say
+    window_from: Instant = UNKNOWN  # when the messages that may be lost were published
+    window_to: Instant = UNKNOWN
+    waits_for_report: bool = False  # it sends no alert
     consumer: str | None = None
     is_loss: bool = False  # its incident stays open when its symptom passes
     is_recurrence: bool = False  # it opens a new incident although one is open
@@ -90,6 +94,10 @@ def _merged(rule: str, reports: Sequence[Finding]) -> Finding:
         from_seq=least(*(report.from_seq for report in worst)),
         to_seq=greatest(*(report.to_seq for report in worst)),
         messages=greatest(*(report.messages for report in worst)),
+        is_lower_bound=any(report.is_lower_bound for report in worst),
+        window_from=least(*(report.window_from for report in worst)),
+        window_to=greatest(*(report.window_to for report in worst)),
+        waits_for_report=all(report.waits_for_report for report in worst),
         is_loss=any(report.is_loss for report in worst),
         is_recurrence=any(report.is_recurrence for report in worst),
         mended_by=max(report.mended_by for report in worst),

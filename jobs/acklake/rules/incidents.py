@@ -24,6 +24,7 @@ class FindingRow(NamedTuple):
     rule: str
     cluster: str | None
     account: str | None
+    account_id: str | None
     stream: str | None
     created: Instant
     consumer: str | None
@@ -34,6 +35,10 @@ class FindingRow(NamedTuple):
     from_seq: int
     to_seq: int
     messages: int
+    is_lower_bound: bool
+    window_from: Instant
+    window_to: Instant
+    waits_for_report: bool
     is_loss: bool
     summary: str
 
@@ -47,6 +52,7 @@ class IncidentRow(NamedTuple):
     rule: str
     cluster: str | None
     account: str | None
+    account_id: str | None
     stream: str | None
     created: Instant
     consumer: str | None
@@ -57,6 +63,10 @@ class IncidentRow(NamedTuple):
     from_seq: int
     to_seq: int
     messages: int
+    is_lower_bound: bool
+    window_from: Instant
+    window_to: Instant
+    waits_for_report: bool
     is_loss: bool
     summary: str
     last_good_at: Instant
@@ -85,6 +95,7 @@ class Sighting(NamedTuple):
     snapshot: Snapshot
     sight: Sight
     account: str | None = None
+    account_id: str | None = None
     stream: str | None = None
     created: Instant = UNKNOWN
     exists: bool = True
@@ -172,6 +183,7 @@ def _finding_row(finding: Finding, sighting: Sighting) -> FindingRow:
         rule=finding.rule,
         cluster=snapshot.cluster,
         account=sighting.account,
+        account_id=sighting.account_id,
         stream=sighting.stream,
         created=sighting.created,
         consumer=finding.consumer,
@@ -182,6 +194,10 @@ def _finding_row(finding: Finding, sighting: Sighting) -> FindingRow:
         from_seq=finding.from_seq,
         to_seq=finding.to_seq,
         messages=finding.messages,
+        is_lower_bound=finding.is_lower_bound,
+        window_from=finding.window_from,
+        window_to=finding.window_to,
+        waits_for_report=finding.waits_for_report,
         is_loss=finding.is_loss,
         summary=finding.summary,
     )

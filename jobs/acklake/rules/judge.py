@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from acklake.facts.columns import from_json, to_json
 from acklake.facts.flatten import Snapshot
-from acklake.facts.rows import ServerRow, StreamFact
+from acklake.facts.rows import ClusterFact, ServerRow, StreamFact
+from acklake.rules.accounts import by_account
 from acklake.rules.state.cluster import Totals
 from acklake.rules.state.health import Budget
 from acklake.rules.state.servers import Round
-from acklake.rules.state.streams import StreamFacts
 from acklake.rules.step import ClusterState, Judged, StreamState, step_cluster, step_stream
 
 
@@ -30,7 +30,6 @@ class StateRow(NamedTuple):
     """All that the next batch needs to know of a stream."""
 
     series: str
-    account: str
     stream: str
     state: str  # a StreamState
 
@@ -41,28 +40,30 @@ class TotalsRow(NamedTuple):
 
 
 class Dealt(NamedTuple):
-    """A row, dealt to the stream whose rules read it. A state has the round 0."""
+    """A row, dealt to the stream whose rules read it. A state has the round 0.
+
+    Streams of one name go together, whatever their account, as an account can be renamed and some rows lack its id.
+    """
 
     series: str
-    account: str
     stream: str
     round: int
     row: StreamFact | StateRow
 
 
 class Judge:
-    def __init__(self, series: Mapping[str, Series], servers: Iterable[ServerRow], budgets: Sequence[Budget]) -> None:
+    def __init__(self, series: Mapping[str, Series], facts: Iterable[ClusterFact], budgets: Sequence[Budget]) -> None:
         self._budgets = budgets
         self._rounds: dict[str, list[Round]] = {}
         self.states: dict[str, ClusterState] = {}  # whole once `clusters` has run
         of_capture = defaultdict(list)
-        for row in servers:
+        for row in facts:
             of_capture[row.capture_id].append(row)
         for name, each in series.items():
             self._follow_servers(name, each, [of_capture[snapshot.capture_id] for snapshot in each.snapshots])
 
-    def _follow_servers(self, name: str, series: Series, captures: Sequence[Sequence[ServerRow]]) -> None:
-        second = captures[1] if len(captures) > 1 else ()
+    def _follow_servers(self, name: str, series: Series, captures: Sequence[Sequence[ClusterFact]]) -> None:
+        second = [row for rows in captures[1:2] for row in rows if isinstance(row, ServerRow)]
         is_confirmed = 2 * sum(row.answered for row in second) > len(second)
         past, rounds = series.state.past, []
         for number, (snapshot, rows) in enumerate(zip(series.snapshots, captures, strict=True), series.after_round + 1):
@@ -71,34 +72,34 @@ class Judge:
         self._rounds[name], self.states[name] = rounds, series.state._replace(past=past)
 
     def streams(self, dealt: Iterable[Dealt]) -> Iterator[Judged | StateRow | TotalsRow]:
-        """`dealt` has every row of some streams, sorted by series, account, stream and round."""
+        """`dealt` has every row of some streams, sorted by series, stream and round."""
         totals: dict[str, Totals] = defaultdict(Totals)
-        for (series, account, stream), rows in groupby(dealt, attrgetter("series", "account", "stream")):
-            yield from self._stream(series, account, stream, rows, totals)
+        for (series, stream), rows in groupby(dealt, attrgetter("series", "stream")):
+            yield from self._namesakes(series, stream, rows, totals)
         yield from (TotalsRow(capture_id, to_json(each)) for capture_id, each in totals.items())
 
-    def _stream(
-        self, series: str, account: str, stream: str, dealt: Iterator[Dealt], totals: dict[str, Totals]
+    def _namesakes(
+        self, series: str, stream: str, dealt: Iterator[Dealt], totals: dict[str, Totals]
     ) -> Iterator[Judged | StateRow]:
-        rounds, state, upcoming = self._rounds[series], StreamState(), next(dealt, None)
-        budget = next(
-            (each for each in self._budgets if each.covers(rounds[0].snapshot.cluster, account, stream)), None
-        )
-        if upcoming and isinstance(upcoming.row, StateRow):
-            state, upcoming = from_json(StreamState, upcoming.row.state), next(dealt, None)
-        for round_ in rounds:
-            if state.is_empty and not (upcoming and upcoming.round == round_.number):
-                continue
-            facts = StreamFacts(account, stream)
+        states, upcoming = [], next(dealt, None)
+        while upcoming and isinstance(upcoming.row, StateRow):
+            states.append(from_json(StreamState, upcoming.row.state))
+            upcoming = next(dealt, None)
+        for round_ in self._rounds[series]:
+            rows, snapshot = [], round_.snapshot
             while upcoming and upcoming.round == round_.number:
-                facts.add(upcoming.row)
+                rows.append(upcoming.row)
                 upcoming = next(dealt, None)
-            state, rows, added = step_stream(state, facts, round_, budget)
-            totals[round_.snapshot.capture_id] = totals[round_.snapshot.capture_id].plus(added)
-            yield from rows
-        yield from (incident.row for incident in state.incidents.open)
-        if not state.is_empty:
-            yield StateRow(series, account, stream, to_json(state))
+            matched, states = by_account(stream, states, rows), []
+            for state, facts in matched:
+                budgets = (each for each in self._budgets if each.covers(snapshot.cluster, facts.account, stream))
+                after, judged, added = step_stream(state, facts, round_, next(budgets, None))
+                totals[snapshot.capture_id] = totals[snapshot.capture_id].plus(added)
+                states += [] if after.is_empty else [after]
+                yield from judged
+        for state in states:
+            yield from (incident.row for incident in state.incidents.open)
+            yield StateRow(series, stream, to_json(state))
 
     def clusters(self, partial_totals: Iterable[TotalsRow]) -> Iterator[Judged]:
         totals: dict[str, Totals] = defaultdict(Totals)

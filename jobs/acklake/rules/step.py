@@ -27,6 +27,8 @@ from acklake.rules.state.streams import Stream, StreamFacts, StreamPast
 
 
 class StreamState(NamedTuple):
+    account: str
+    account_id: str | None = None
     past: StreamPast = StreamPast()
     incidents: Incidents = Incidents()
 
@@ -46,6 +48,7 @@ class HealthRow(NamedTuple):
     observed_at: Instant
     day: int
     account: str
+    account_id: str | None
     stream: str
     created: Instant
     storage: str | None
@@ -73,11 +76,12 @@ def step_stream(
     try:
         stream = Stream(facts, round_, state.past, budget)
         incidents, rows = _track_stream(state.incidents, stream, _news(stream_rule.findings(stream)))
-        return StreamState(stream.remembered(), incidents), rows, Totals.of(stream)
+        return StreamState(facts.account, facts.account_id, stream.remembered(), incidents), rows, Totals.of(stream)
     except Exception as error:  # counters that nobody foresaw must not cost the other streams their verdict
-        sighting = Sighting(round_.snapshot, Sight.PARTIAL, facts.account, facts.name, state.past.created)
+        subject = (facts.account, facts.account_id, facts.name, state.past.created)
+        sighting = Sighting(round_.snapshot, Sight.PARTIAL, *subject)
         incidents, failed = track(state.incidents, sighting, [_failure(facts.name, error)])
-        return StreamState(state.past, incidents), list(failed), Totals()
+        return state._replace(incidents=incidents), list(failed), Totals()
 
 
 def step_cluster(
@@ -96,7 +100,7 @@ def _news(findings: list[Finding]) -> list[Finding]:
 
 def _track_stream(incidents: Incidents, stream: Stream, findings: list[Finding]) -> tuple[Incidents, list[Judged]]:
     rows: list[Judged] = []
-    snapshot, subject = stream.round.snapshot, (stream.account, stream.name)
+    snapshot, subject = stream.round.snapshot, (stream.account, stream.account_id, stream.name)
     # The capture that finds an incarnation gone has seen all that there is to see of it.
     vanished = Sighting(snapshot, Sight.IDENTICAL, *subject, stream.past.created, exists=False, scrubbed=True)
     if stream.made_anew:
@@ -122,6 +126,7 @@ def _health_row(stream: Stream, health: Health, sight: Sight) -> HealthRow:
         *stream.round.snapshot,
         day=stream.round.snapshot.day,
         account=stream.account,
+        account_id=stream.account_id,
         stream=stream.name,
         created=stream.created,
         storage=group.storage,

@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from acklake.facts.columns import from_arrow
 from acklake.facts.flatten import Snapshot
-from acklake.facts.rows import FACTS, STREAM_FACTS, ServerRow
+from acklake.facts.rows import CLUSTER_FACTS, FACTS, STREAM_FACTS, ClusterFact
 from acklake.lake.arrow import arrow_schema
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.frames import settle, shuffle_partitions
@@ -19,7 +19,7 @@ from acklake.rules.judge import Judge, TotalsRow
 from acklake.transforms.tasks import FOLD_INPUT, FOLD_OUTPUT, flatten_lines, fold_streams
 
 Task = Callable[[pa.Schema, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
-STREAM = ("series", "account", "stream")
+STREAM = ("series", "stream")
 
 
 def flattened(lines: DataFrame, snapshots: Sequence[Snapshot]) -> dict[str, DataFrame]:
@@ -45,10 +45,11 @@ def folded(facts: Mapping[str, DataFrame], rounds: DataFrame, states: DataFrame,
     return _mapped(in_order, partial(fold_streams, judge), FOLD_OUTPUT)
 
 
-def server_rows(server_states: DataFrame) -> Iterator[ServerRow]:
-    return (
-        row for batch in server_states.toArrow().to_batches() for row in from_arrow(ServerRow, batch.to_struct_array())
-    )
+def cluster_facts(facts: Mapping[str, DataFrame]) -> Iterator[ClusterFact]:
+    """They are few, and every stream needs them, so they come to the driver."""
+    for table, kind in CLUSTER_FACTS.items():
+        for batch in facts[table].toArrow().to_batches() if table in facts else ():
+            yield from from_arrow(kind, batch.to_struct_array())
 
 
 def totals_rows(totals: DataFrame) -> list[TotalsRow]:
@@ -57,7 +58,7 @@ def totals_rows(totals: DataFrame) -> list[TotalsRow]:
 
 def _dealt(rows: DataFrame, table: str, *keys: str) -> DataFrame:
     fields = ", ".join(f"`{name}`" for name in FOLD_INPUT[table]._fields)
-    return rows.selectExpr(*keys, "account", f"'{table}' AS table", f"struct({fields}) AS {table}")
+    return rows.selectExpr(*keys, f"'{table}' AS table", f"struct({fields}) AS {table}")
 
 
 def _union(frames: Sequence[DataFrame]) -> DataFrame:

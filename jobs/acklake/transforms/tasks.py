@@ -41,7 +41,7 @@ def fold_streams(judge: Judge, output: pa.Schema, batches: Iterable[pa.RecordBat
 
 def _dealt(batch: pa.RecordBatch) -> Iterator[Dealt]:
     rows = {table: from_arrow(kind, batch[table].drop_null()) for table, kind in FOLD_INPUT.items()}
-    keys = (batch[name].to_pylist() for name in ("series", "account", "stream", "round"))
+    keys = (batch[name].to_pylist() for name in ("series", "stream", "round"))
     return map(Dealt, *keys, (next(rows[table]) for table in batch["table"].to_pylist()))
 
 

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from acklake.capture.clusters.parts import Part, domain_of, hub_first
 from acklake.capture.clusters.traits import Likeness, Traits
 from acklake.capture.snapshot import cluster_name
+from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake import raw
 from acklake.lake.head import read_head
 from acklake.lake.state import get_state, put_state
@@ -106,7 +107,7 @@ class Register:
         for capture_id in sorted(self._captures[name], reverse=True):
             by_name: defaultdict[str | None, Part] = defaultdict(list)
             with suppress(OSError, EOFError, ValueError, zlib.error):  # `run` reports a damaged capture
-                for record in raw.unpack_records(self.storage.read(f"raw/{capture_id}/{raw.SNAPSHOT_FILE}") or b""):
+                for record in raw.unpack_records(self.storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""):
                     if record.jsz and record.jsz.server_id:
                         by_name[cluster_name([record])].append(record)
             if by_name:  # more than one in a capture that has leaves mixed in

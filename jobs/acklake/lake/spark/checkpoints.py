@@ -14,7 +14,7 @@ from acklake.lake.storage.base import Storage
 STATE_FORMAT = 2
 KEEP_NEWEST = 3
 KEEP_DAYS = 30  # the first of each. A capture later than that replays its cluster from the start.
-STATES_DDL = "series string, account string, stream string, state string"
+STATES_DDL = "series string, stream string, state string"
 CLUSTERS_FILE = "_clusters.json"  # Spark passes over a name that begins so
 
 

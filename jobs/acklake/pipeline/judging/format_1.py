@@ -34,7 +34,9 @@ def migrated_states(storage: Storage, folder: str, series: list[str]) -> tuple[d
         if row["series"] in series:
             subjects[row["series"], row.get("account"), row.get("stream")][kind].append(CONVERTERS[kind](row))
     clusters = {name: to_json(_cluster(subjects.pop((name, None, None)))) for name in series}
-    return clusters, [StateRow(*subject, to_json(_stream(kinds))) for subject, kinds in subjects.items()]
+    return clusters, [
+        StateRow(name, stream, to_json(_stream(account, kinds))) for (name, account, stream), kinds in subjects.items()
+    ]
 
 
 def _rows(storage: Storage, folder: str) -> Iterator[tuple[str, Fields]]:
@@ -89,9 +91,11 @@ def _stream_past(row: Fields) -> Any:
 
 
 def _incident(row: Fields) -> Any:
-    unknown = dict.fromkeys(("created", "from_seq", "to_seq", "messages", "last_good_at"), UNKNOWN)
-    fields = dict.fromkeys(("account", "stream", "consumer")) | unknown | row | row["worst"] | row["opening"]
-    incident = _made(IncidentRow, fields, last_seen_at=row["captured_at"])
+    unknown = dict.fromkeys(
+        ("created", "from_seq", "to_seq", "messages", "last_good_at", "window_from", "window_to"), UNKNOWN
+    )
+    fields = dict.fromkeys(IncidentRow._fields) | unknown | row | row["worst"] | row["opening"]
+    incident = _made(IncidentRow, fields, last_seen_at=row["captured_at"], resolved_at=UNKNOWN)
     return row["opening"]["round"], OpenIncident(incident, row["mended_by"])
 
 
@@ -111,11 +115,11 @@ def _cluster(kinds: Kinds) -> ClusterState:
     return ClusterState(ClusterPast(tuple(kinds["servers"]), *kinds["clusters"]), _incidents(kinds))
 
 
-def _stream(kinds: Kinds) -> StreamState:
+def _stream(account: str, kinds: Kinds) -> StreamState:
     last_round, past = next(iter(kinds["streams"]), (0, StreamPast()))
     links = tuple(link for round_, link in kinds["sources"] if round_ == last_round)
     past = past._replace(replicas=tuple(kinds["replicas"]), positions=tuple(kinds["consumers"]), links=links)
-    return StreamState(past, _incidents(kinds))
+    return StreamState(account, None, past, _incidents(kinds))
 
 
 def _incidents(kinds: Kinds) -> Incidents:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from acklake.facts.columns import to_arrow
 from acklake.facts.flatten import Snapshot, flatten
 from acklake.facts.numbers import UNKNOWN, instant
-from acklake.facts.rows import FACTS, Fact, ReplicaRow, ServerRow, SourceRow, StreamFact
+from acklake.facts.rows import FACTS, ClusterFact, Fact, ReplicaRow, SourceRow, StreamFact
 from acklake.lake.arrow import arrow_schema
 from acklake.lake.raw import Manifest
 from acklake.lake.storage.base import Storage
@@ -26,7 +26,7 @@ def judge_in_process(
 ) -> dict[str, pa.Table]:
     """Every table that has rows. The batch starts from no checkpoint."""
     facts = [row for manifest in snapshots for row in facts_of(storage, manifest)]
-    judge = make_judge(batch, (row for row in facts if isinstance(row, ServerRow)), settings, {})
+    judge = make_judge(batch, (row for row in facts if isinstance(row, ClusterFact)), settings, {})
     streams = list(judge.streams(dealt(facts, batch)))
     clusters = judge.clusters(row for row in streams if isinstance(row, TotalsRow))
     return as_tables([*facts, *streams, *clusters])
@@ -43,7 +43,7 @@ def snapshot_of(manifest: Manifest) -> Snapshot:
 
 
 def make_judge(
-    batch: Batch, servers: Iterable[ServerRow], settings: Settings, states: Mapping[str, ClusterState]
+    batch: Batch, facts: Iterable[ClusterFact], settings: Settings, states: Mapping[str, ClusterState]
 ) -> Judge:
     series: dict[str, Series] = {}
     for row in batch.rounds:
@@ -54,7 +54,7 @@ def make_judge(
     budgets = [
         Budget(**{name: UNKNOWN if value is None else value for name, value in budget}) for budget in settings.budgets
     ]
-    return Judge(series, servers, budgets)
+    return Judge(series, facts, budgets)
 
 
 def dealt(facts: Sequence[Fact], batch: Batch) -> list[Dealt]:
@@ -69,7 +69,7 @@ def dealt(facts: Sequence[Fact], batch: Batch) -> list[Dealt]:
         if isinstance(row, StreamFact):
             series, number = rounds[row.capture_id]
             others = copiers[row.capture_id, row.account, row.stream] if isinstance(row, ReplicaRow) else ()
-            rows += [Dealt(series, row.account, stream, number, row) for stream in {row.stream or "", *others}]
+            rows += [Dealt(series, stream, number, row) for stream in {row.stream or "", *others}]
     return sorted(rows, key=lambda row: row[:-1])
 
 

@@ -16,7 +16,6 @@ from acklake.transforms.ledgers.acks import ledger_acks
 CLAIMS_DDL = """ledger_id string, cluster string, stated_account string, stream string, has_zone boolean,
     captured_at timestamp, place int, scope string, expired_until timestamp"""
 BEARINGS_DDL = "ledger_id string, capture_id string, seen_at timestamp"
-NOT_FROM_A_LEDGER = ("consumer", "run_id", "resolved_at", "ended_by")
 
 
 def ledger_facts(spark: SparkSession, storage: Storage, manifests: Sequence[Manifest]) -> dict[str, DataFrame]:
@@ -59,7 +58,7 @@ def judge_ledgers(
         lookups = facts("replica_contents", plan.lookups).where("source = 'ledger'")
         evidence = evidence.union(rules.not_found(messages, lookups, sightings))
     found = settle(rules.reported(rules.losses(evidence, claims)).where(of_captures(plan.judged)))
-    return {table: conform(found, table, optional=NOT_FROM_A_LEDGER) for table in ("findings", "incidents")}
+    return {table: conform(found, table, optional=True) for table in ("findings", "incidents")}
 
 
 def _claims(spark: SparkSession, plan: LedgerPlan) -> DataFrame:

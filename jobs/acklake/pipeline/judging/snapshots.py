@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, SparkSession
 
 from acklake.facts.columns import from_json, to_json
-from acklake.facts.flatten import READINGS_FILE
-from acklake.facts.rows import STREAM_FACTS
+from acklake.facts.flatten import EVENTS_FILE, READINGS_FILE, TIPS_FILE, WATCHED_FILE
+from acklake.facts.rows import CLUSTER_FACTS, STREAM_FACTS
 from acklake.lake.head import Checkpoint
 from acklake.lake.raw import Manifest
 from acklake.lake.spark.checkpoints import STATE_FORMAT, STATES_DDL, load_states
@@ -20,10 +20,16 @@ from acklake.pipeline.judging.format_1 import migrated_states
 from acklake.pipeline.judging.in_process import as_tables, make_judge, snapshot_of
 from acklake.rules.step import JUDGED, ClusterState
 from acklake.settings import Settings
-from acklake.transforms.snapshots import flattened, folded, server_rows, totals_rows
+from acklake.transforms.snapshots import cluster_facts, flattened, folded, totals_rows
 
 ROUNDS_DDL = "capture_id string, series string, round int"
-ONLY_WITH_READINGS = ("stream_readings", "replica_contents", "publish_acks")
+# A table that no new capture can have rows for costs no commit.
+FILE_OF_TABLE = {
+    **dict.fromkeys(("stream_readings", "replica_contents", "publish_acks"), READINGS_FILE),
+    "replica_tips": TIPS_FILE,
+    "server_events": EVENTS_FILE,
+    "watched_spans": WATCHED_FILE,
+}
 
 
 @dataclass(frozen=True)
@@ -46,19 +52,19 @@ def judge_snapshots(
     paths = [storage.spark_path(manifest.key(name)) for manifest in snapshots for name in manifest.sha256]
     new = flattened(read_lines(spark, paths), [snapshot_of(manifest) for manifest in snapshots])
     facts = dict(new)
-    for table in ("server_states", *STREAM_FACTS) if batch.replayed else ():
+    for table in (*CLUSTER_FACTS, *STREAM_FACTS) if batch.replayed else ():
         facts[table] = new[table].union(conform(stored(table).where(of_captures(batch.replayed)), table, optional=True))
 
     of_clusters, of_streams = _load(spark, storage, batch.resumed)
-    judge = make_judge(batch, server_rows(facts["server_states"]), settings, of_clusters)
+    judge = make_judge(batch, cluster_facts(facts), settings, of_clusters)
     streams = folded(facts, local_frame(spark, batch.rounds, ROUNDS_DDL), of_streams, judge)
     clusters = as_tables(judge.clusters(totals_rows(streams["totals"])))
     tables = {table: streams[table] for table in JUDGED}
     for table, rows in clusters.items():
         tables[table] = tables[table].union(spark.createDataFrame(rows, tables[table].schema).coalesce(1))
 
-    if not any(READINGS_FILE in manifest.sha256 for manifest in snapshots):
-        new = {table: rows for table, rows in new.items() if table not in ONLY_WITH_READINGS}
+    files = {None, *(name for manifest in snapshots for name in manifest.sha256)}
+    new = {table: rows for table, rows in new.items() if FILE_OF_TABLE.get(table) in files}
     cluster_states = {series: to_json(state) for series, state in judge.states.items()}
     return Judgement(new, tables, cluster_states, streams["states"])
 

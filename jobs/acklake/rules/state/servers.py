@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from acklake.facts.flatten import Snapshot
 from acklake.facts.numbers import UNKNOWN, Instant, first_known, greatest
-from acklake.facts.rows import ServerRow
+from acklake.facts.rows import ClusterFact, EventRow, ServerRow, WatchedRow
 from acklake.text.quantities import release
 
 # A server, stream or replica that is not seen for this many captures (a week, at five minutes) is new when it returns.
@@ -46,10 +46,13 @@ class Round:
     """One capture of a cluster. Its `number` is its place among the cluster's captures, from 1."""
 
     def __init__(
-        self, snapshot: Snapshot, number: int, rows: Sequence[ServerRow], past: ClusterPast, *, stands_alone: bool
+        self, snapshot: Snapshot, number: int, facts: Sequence[ClusterFact], past: ClusterPast, *, stands_alone: bool
     ) -> None:
         self.snapshot = snapshot
         self.number = number
+        rows = [row for row in facts if isinstance(row, ServerRow)]
+        self.events = sorted((row for row in facts if isinstance(row, EventRow)), key=lambda row: row.at)
+        self.watched = [row for row in facts if isinstance(row, WatchedRow)]
         # Nothing before or after can confirm or clear what it shows, so the rules for a single capture apply.
         self.stands_alone = stands_alone
         pasts = {each.name: each for each in past.servers}

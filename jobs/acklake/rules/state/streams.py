@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant, first_known, greatest, known, least
-from acklake.facts.rows import ConsumerRow, ContentRow, ReadingRow, ReplicaRow, SourceRow
+from acklake.facts.rows import ConsumerRow, ContentRow, ReadingRow, ReplicaRow, SourceRow, TipRow
 from acklake.rules.sight import Sight
 from acklake.rules.state.group import Group
 from acklake.rules.state.health import TRAIL_LENGTH, Budget, Health, Step
@@ -46,12 +46,14 @@ class StreamFacts:
     """One capture's rows on a stream, and the replicas of the streams that it copies."""
 
     account: str
+    account_id: str | None
     name: str
     replicas: list[ReplicaRow] = field(default_factory=list)
     consumers: list[ConsumerRow] = field(default_factory=list)
     sources: list[SourceRow] = field(default_factory=list)
     readings: list[ReadingRow] = field(default_factory=list)
     contents: list[ContentRow] = field(default_factory=list)
+    tips: list[TipRow] = field(default_factory=list)
     origins: dict[str, list[ReplicaRow]] = field(default_factory=dict)
 
     def add(self, row: object) -> None:
@@ -68,12 +70,15 @@ class StreamFacts:
                 self.readings.append(row)
             case ContentRow():
                 self.contents.append(row)
+            case TipRow():
+                self.tips.append(row)
 
 
 class Stream:
     def __init__(self, facts: StreamFacts, round_: Round, past: StreamPast, budget: Budget | None) -> None:
         self.account, self.name, self.round, self.past = facts.account, facts.name, round_, past
-        self.readings = facts.readings
+        self.account_id, self.readings = facts.account_id, facts.readings
+        self.tips = sorted(facts.tips, key=lambda tip: (tip.at, tip.server))
         lost_anchors = {row.server for row in facts.contents if row.source == "anchor" and row.state == "replaced"}
         self.group = group = Group(facts.replicas, round_, past.replicas, lost_anchors)
         self.replicas = group.replicas

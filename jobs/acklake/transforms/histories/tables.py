@@ -10,7 +10,6 @@ from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
 from acklake.transforms.histories import findings, history_ops, history_runs, sets, verdicts, windows
 
 # Columns for the evidence of live clusters. A history names no stream, and has no wall clock.
-NOT_IN_A_FINDING = ("cluster", "account", "stream", "incident_id", "created", "consumer", "from_seq", "to_seq")
 
 
 def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> dict[str, DataFrame]:
@@ -45,7 +44,7 @@ def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manife
         "loss_windows": conform(windows.loss_windows(slices, nodes, faults), "loss_windows"),
         "node_verdicts": conform(_from_history(by_name), "node_verdicts"),
         "run_verdicts": conform(judged, "run_verdicts"),
-        "findings": conform(findings.run_findings(judged), "findings", optional=NOT_IN_A_FINDING),
+        "findings": conform(findings.run_findings(judged), "findings", optional=True),
     }
     if drills := history_runs.drill_rows(manifests):
         tables["drills"] = table_frame(spark, "drills", drills).coalesce(1)
