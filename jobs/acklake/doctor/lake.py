@@ -144,7 +144,7 @@ def _read(storage: Storage, table: str, fix: str) -> None:
     from deltalake.exceptions import DeltaError
 
     try:
-        DeltaTable(storage.uri(table), storage_options=storage.delta_options()).to_pyarrow_table()
+        DeltaTable(storage.uri(table), storage_options=storage.delta_options()).to_pyarrow_dataset().to_table()
     except (DeltaError, OSError) as error:
         # Without its colours, the table's long path and the server's XML.
         cause = " ".join(re.sub(rf"(?s)\x1b\[[\d;]*m|/{table}/[\w/.-]*|:? *<[?E].*", "", str(error)).split())[:500]
