@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from acklake.capture.snapshot import snapshot_capture
 from acklake.model.snapshot import ServerRecord
 
-START = datetime(2030, 1, 1, tzinfo=UTC)
+START = datetime(2025, 1, 1, tzinfo=UTC)
 NODES = ("n1", "n2", "n3")
 SILENT = "silent"
 NO_COPY = {"no_copy": True}
