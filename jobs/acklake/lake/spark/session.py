@@ -202,7 +202,10 @@ def _launch(settings: Settings, storage: Storage | None, input_bytes: int) -> Sp
     # Writing the class archive takes ten seconds, once, and nobody needs to wait for it.
     if WRITES_ARCHIVE not in flags:
         atexit.register(_end, gateway)
-    return _connect(spark_conf, gateway)
+    context = _connect(spark_conf, gateway)
+    # Once executors have run Python, this server would print a traceback as the JVM hangs up.
+    atexit.register(setattr, context._accumulatorServer, "handle_error", lambda *_: None)
+    return context
 
 
 def _connect(conf: SparkConf, gateway: Any = None) -> SparkContext:
