@@ -1,0 +1,1 @@
+"""The watcher: looks at a cluster every second, and keeps what is worth landing."""
