@@ -7,8 +7,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from acklake.lake.reader import Row
-from acklake.report.terminal import indented, level_of, line, table
+from acklake.report import terminal
+from acklake.report.terminal import indented, level_of, table
+from acklake.status.advice import COMMAND
 from acklake.status.explanation import Explanation, leader_of
+from acklake.status.shell import in_prose
 from acklake.text.words import UNKNOWN, counted, moment, number, subject
 
 MOST_CONSUMERS = 5
@@ -31,11 +34,21 @@ def explanation_lines(story: Explanation) -> list[RenderableType]:
     if advice.trust:
         parts.append(_labelled("Trust", advice.trust))
     heading = "Repair, should it come back" if incident["resolved_at"] else "Repair"
-    parts += ["", line(heading + (f" (in account {incident['account']})" if incident["account"] else ""), "bold")]
-    parts += [indented(line(step, "cyan" if step.startswith("$ ") else "")) for step in advice.repair]
+    heading += f" (in account {in_prose(incident['account'])})" if incident["account"] else ""
+    parts += ["", line(heading, "bold"), *map(_step, advice.repair)]
     if advice.dangers:
         parts += [line("What would make it worse", "bold"), *(indented(line(danger)) for danger in advice.dangers)]
     return parts
+
+
+def line(text: str, style: str = "") -> Text:
+    """A line break in a name could start a line that looks like one of the repair's commands."""
+    return terminal.line(" ".join(text.split()), style)
+
+
+def _step(step: str) -> RenderableType:
+    # A command that we wrapped would be pasted as two, and the second without its guard.
+    return Text(f"  {step}", "cyan", no_wrap=True) if step.startswith(COMMAND) else indented(line(step))
 
 
 def _labelled(label: str, text: str) -> Text:
@@ -69,7 +82,7 @@ def _replicas(story: Explanation) -> RenderableType:
 
     rows = [
         (
-            server + (" (leader)" if server == leader_of(story.after) else ""),
+            line(server + (" (leader)" if server == leader_of(story.after) else "")),
             *cells(before.get(server), UNKNOWN),
             *cells(after.get(server), "silent" if server in silent else "no copy" if story.servers else UNKNOWN),
             line("at fault", "red") if server in at_fault else line("trust" if server in trusted else "", "green"),

@@ -83,7 +83,7 @@ def read_explanation(reader: Reader, incident: Row) -> Explanation:
         readings=reader.rows(UNSOUND_RANGES, stream | {"ids": [after_id]}),
         consumers=_consumers(incident, at(positions, before_id), at(positions, after_id)),
         events=sorted(events, key=lambda event: event.at.timestamp() if event.at else 0),
-        advice=advise(incident, after or before),
+        advice=advise(incident, after or before, at(servers, after_id)),
     )
 
 
