@@ -33,3 +33,4 @@ from_go nats github.com/nats-io/natscli/nats@v0.5.0
 from_go nats-streaming-server github.com/nats-io/nats-streaming-server@v0.25.6
 from_conda_forge weed seaweedfs=4.18
 from_conda_forge mailpit mailpit
+from_conda_forge jq jq

@@ -1,7 +1,5 @@
 """A real three-node cluster into a real S3 server, Delta, the suites and the report."""
 
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,8 +10,8 @@ from acklake.lake.storage.location import open_storage
 from acklake.settings import load_settings
 from tests.support.command import sql
 from tests.support.damage import cut_a_block, fill_blocks, wait_for_copies
-from tests.support.nats_cluster import APP_LOGIN, NatsCluster
-from tests.support.processes import find_tool, wait_for
+from tests.support.nats_cluster import NatsCluster
+from tests.support.operator import Operator
 
 
 @pytest.fixture
@@ -32,22 +30,6 @@ def versions(lake):
     """Of every table, as another reader of Delta finds them."""
     options = open_storage(load_settings(lake=lake)).delta_options()
     return {name: DeltaTable(f"{lake}/tables/{name}", storage_options=options).version() for name in schemas()}
-
-
-def follow(advice, cluster):
-    """Run the printed commands with the real NATS CLI, waiting where they say so."""
-    cli = [find_tool("nats", "run `make test`, which installs it"), "--no-context", "-s", cluster.client_url("n1")]
-    cli += ["--user", APP_LOGIN["user"], "--password", APP_LOGIN["password"], "--timeout", "15s"]
-    for step in advice["repair"]:
-        if step.startswith("$ nats "):
-            words = shlex.split(step, comments=True)[2:]
-            subprocess.run(cli + words, capture_output=True, timeout=120, check=True)
-            if "--replicas" in words:
-                wait_for_copies(cluster, "ORDERS", int(words[words.index("--replicas") + 1]))
-            elif "--preferred" in words:
-                wait_for(
-                    lambda good=words[-1]: cluster.api("STREAM.INFO.ORDERS")["cluster"]["leader"] == good, "leader"
-                )
 
 
 def test_a_cut_block_is_found_blamed_reported_and_repaired(acklake, s3, cluster):
@@ -72,7 +54,8 @@ def test_a_cut_block_is_found_blamed_reported_and_repaired(acklake, s3, cluster)
 
     explanation = acklake("explain", incident["incident_id"], "--lake", lake, "--format", "json").json
     assert "n2 restarted" in [event["what"] for event in explanation["events"]]
-    follow(explanation["advice"], cluster)
+    Operator(cluster).follow(explanation["advice"]["repair"])
+    wait_for_copies(cluster, "ORDERS", 3)
     acklake(*collect)
     acklake("run", "--lake", lake, "--fail-on", "critical")
     assert failed_suites(lake) == {"exposure"}

@@ -113,6 +113,5 @@ def test_the_repair_says_how_to_bring_the_lead_back_to_a_good_leader(judged):
     (incident,) = (row for row in judged["emptied-replica-leads"].incidents if row["rule"] == "sequence_regression")
     replicas = [{"server": "n3", "leader": "n3", "peers": ["n2"], "num_replicas": 3}]
     repair = advise(incident | {"trusted": ["n3"], "stream": "A B"}, replicas).repair
-    assert [step for step in repair if "step-down" in step] == [
-        "Only if n3 no longer leads: nats stream cluster step-down 'A B' --preferred n3"
-    ]
+    (step,) = (step for step in repair if "step-down" in step)
+    assert step.endswith("n3 'input.cluster.leader == $name' || nats stream cluster step-down 'A B' --preferred n3")

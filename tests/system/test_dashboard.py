@@ -80,7 +80,7 @@ def test_an_incident_leads_to_its_repair_and_its_stream(page, demo):
     main.get_by_role("link", name="Replicas differ").first.click()
     expect(main.locator("h1")).to_have_text("Replicas differ in truncated-block / APP / ORDERS")
     expect(main.get_by_role("row").filter(has_text="at fault")).to_contain_text("n2")
-    expect(main).to_contain_text("nats stream edit ORDERS --replicas 1")
+    expect(main).to_contain_text("nats stream edit ORDERS --config repair-")
     expect(chart(page)).to_contain_text("n2 restarted")
 
     main.get_by_role("link", name="truncated-block / APP / ORDERS").click()

@@ -9,10 +9,10 @@ from acklake.errors import AcklakeError
 from acklake.lake.reader import Reader, Row
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.location import open_storage
+from acklake.model.catalogue import rules
 from acklake.pipeline.results import open_reader
 from acklake.quality.suites import load_checks
 from acklake.settings import Settings
-from acklake.status.advice import RULES
 from acklake.status.explanation import Explanation, read_explanation
 from acklake.status.problems import CHECK_PREFIX
 from acklake.status.records import Incident, judged_incidents
@@ -68,8 +68,8 @@ def silence(
     reader = open_reader(settings)
     failing = reader.rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
     suites |= {row["suite"] for row in failing}
-    if not any(re.fullmatch(_regex(rule), name) for name in (*RULES, *suites)):
-        raise AcklakeError(f"There is no rule {rule}. The rules are {', '.join(RULES)}.")
+    if not any(re.fullmatch(_regex(rule), name) for name in (*rules(), *suites)):
+        raise AcklakeError(f"There is no rule {rule}. The rules are {', '.join(rules())}.")
     if not force:
         _require_match(reader, settings, {"cluster": cluster, "account": account, "stream": stream})
     patterns = {"cluster": cluster, "account": account, "stream": stream, "rule": rule}

@@ -32,7 +32,7 @@ def show(*parts: RenderableType) -> None:
     if not console.is_terminal:
         console.width = 100_000  # a pipe's reader wants whole lines
     for part in parts:
-        console.print(part)
+        console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
 
 
 def line(text: Any, style: str = "") -> Text:
