@@ -1,13 +1,16 @@
 """Each field of an Airflow connection that says where or as whom to connect is used or refused."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from acklake.errors import AcklakeError
+from acklake.lake.storage.location import open_storage
 from acklake.pipeline.connections import with_connections
 from acklake.settings import Settings
+from tests.support.s3_relay import S3Relay
 
 
 def connection(login=None, password=None, *, conn_type="generic", host=None, port=None, schema=None, **extra):
@@ -124,3 +127,19 @@ def test_extras_that_airflow_cannot_parse_are_refused():
     broken.extra = "{'endpoint_url': 'https://s3.example'}"
     with pytest.raises(AcklakeError, match="extra: it is not a JSON object"):
         s3_with(broken)
+
+
+def test_the_profile_the_ca_the_host_and_the_port_reach_the_server(s3, tmp_path, monkeypatch):
+    s3.apply_policy()
+    Path("credentials").write_text("[lake]\naws_access_key_id = limited\naws_secret_access_key = limited-secret\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "credentials")
+    with S3Relay(s3, tmp_path) as relay:
+        port = int(relay.endpoint.rpartition(":")[2])
+        given = connection(host="127.0.0.1", port=port, profile_name="lake", verify=str(relay.ca_bundle))
+        overlaid = s3_with(given, access_key_id="other", secret_access_key="other-secret")
+        storage = open_storage(Settings(lake="s3://limited/lake", s3=overlaid))
+
+        assert storage.read("nothing") is None
+
+    assert ["Credential=limited/" in request.head for request in relay.requests] == [True]
+    assert storage.delta_options()["certificate_path"] == str(relay.ca_bundle)

@@ -85,6 +85,8 @@ class S3(Section):
 
     endpoint: Place | None = None
     region: str | None = None
+    profile: str | None = None
+    ca_bundle: str | None = None
     access_key_id: str | None = None
     secret_access_key: SecretStr | None = None
     session_token: SecretStr | None = None

@@ -41,9 +41,10 @@ class S3Storage(Storage):
                 aws_secret_access_key=_revealed(settings.secret_access_key),
                 aws_session_token=_revealed(settings.session_token),
                 region_name=settings.region,
+                profile_name=settings.profile,
                 botocore_session=core,
             )
-            ca = core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+            ca = settings.ca_bundle or core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
             options: dict[str, Any] = {"endpoint_url": settings.endpoint, "verify": ca or None}
             self._client = self._session.client("s3", config=config, **options)
             self._endpoint = self._client.meta.endpoint_url.rstrip("/")
