@@ -5,6 +5,7 @@ from contextlib import chdir
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from acklake.doctor.lake import NEEDS
 from acklake.errors import AcklakeError
 from acklake.lake.spark.java import find_java
 from acklake.settings import Settings
@@ -51,6 +52,13 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _doctor_starts_no_jvm(request, monkeypatch):
+    """Outside Spark's tests it would be slow, and would leave a JVM without the S3 jars for them to share."""
+    if "spark" not in request.fixturenames:
+        monkeypatch.setitem(NEEDS, "spark session", {"the spark fixture"})
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from acklake.lake.spark.jars import lake_jars
 from acklake.settings import load_settings
 from tests.support.lakes import assert_undisturbed, copy_lake, import_later_rounds
 from tests.support.processes import ROOT, kill, spawn
+from tests.support.s3_relay import S3Relay
 from tests.support.spark_cluster import BARE_PYTHON, LOOPBACK, QUICK_JVM, SPARK_HOME, spark_cluster
 
 pytestmark = pytest.mark.system
@@ -79,3 +80,35 @@ def test_spark_submit(cluster, drive, on_s3, undisturbed):
     assert_undisturbed(on_s3, undisturbed)
     status = cluster.status()
     assert "submitted" in {app["name"] for app in status["completedapps"] + status["activeapps"]}
+
+
+@pytest.mark.parametrize("submitted", [False, True])
+def test_doctor_reaches_the_lake_from_the_executors_and_names_what_their_python_lacks(cluster, s3, tmp_path, submitted):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    python = tmp_path / "bare" / "bin" / ("missing" if submitted else "python")
+    variables = {"PYSPARK_PYTHON": str(python), "PYSPARK_DRIVER_PYTHON": sys.executable}
+    variables |= {"ACKLAKE_SPARK_CLASS_CACHE": "false", "ACKLAKE_LAKE": s3.new_lake()}
+    conf = {"spark.executor.extraJavaOptions": QUICK_JVM, "spark.cores.max": "1"}
+    variables["ACKLAKE_SPARK_CONF"] = json.dumps(conf)
+    if submitted:
+        jars = ",".join(map(str, lake_jars(load_settings(), s3=True)))
+        options = ["--master", cluster.master, "--jars", jars, "--driver-java-options", QUICK_JVM]
+        command = [SPARK_HOME / "bin" / "spark-submit", *options, ROOT / "jobs" / "spark_job.py"]
+        variables["SPARK_HOME"] = str(SPARK_HOME)
+    else:
+        command = [sys.executable, "-m", "acklake"]
+        variables["ACKLAKE_SPARK_MASTER"] = cluster.master
+
+    with S3Relay(s3, tmp_path) as relay:
+        variables |= {"AWS_ENDPOINT_URL": relay.endpoint, "AWS_CA_BUNDLE": str(relay.ca_bundle)}
+        doctor = spawn([*command, "doctor"], "doctor.log", env=os.environ | LOOPBACK | variables)
+        try:
+            doctor.wait(1200)
+        finally:
+            kill(doctor)
+
+    said = Path("doctor.log").read_text()
+    assert "ok    spark lake: committed a table" in said, said[-3000:]
+    cause = "Cannot run program" if submitted else "there is no pyarrow on"
+    assert f"FAIL  spark python: Spark could not run Python on the executors: {cause}" in said
+    assert "dummy-secret" not in said

@@ -1,4 +1,4 @@
-"""Checks all that a deployment depends on, without starting Spark and without landing a capture."""
+"""Checks all that a deployment depends on, without landing a capture."""
 
 import socket
 import uuid
@@ -12,13 +12,13 @@ from acklake.capture.clusters.attendance import attendance
 from acklake.capture.clusters.parts import domain_of
 from acklake.capture.live import survey_servers
 from acklake.capture.probes.account import try_probe
+from acklake.doctor.lake import NEEDS, lake_checks, try_java
 from acklake.doctor.probes import examine_probes
 from acklake.errors import AcklakeError
 from acklake.lake import raw
 from acklake.lake.head import read_head
 from acklake.lake.reader import Reader
 from acklake.lake.spark.jars import verified_jars
-from acklake.lake.spark.java import find_java
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.lake.storage.location import open_source, open_storage
 from acklake.model.snapshot import ServerRecord
@@ -41,7 +41,7 @@ class Diagnosis:
 
 def examine(settings: Settings) -> Iterator[Diagnosis]:
     checks: dict[str, Callable[[], str]] = {
-        "java": find_java,
+        "java": try_java,
         "jars": partial(_jars, settings),
         "spark": partial(_spark, settings),
         "lake": partial(_lake, settings),
@@ -55,10 +55,15 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         **{f"sweep {safe_to_show(source)}": partial(_source, settings, source) for source in settings.sweep.sources},
         **({"patterns": partial(_patterns, settings)} if _cluster_patterns(settings) and settings.clusters else {}),
         "mail": lambda: check_mail(settings) or "not configured, so none is sent",
+        **lake_checks(settings),  # last, since Spark is slow to start
     }
+    passed: set[str] = set()
     for subject, check in checks.items():
+        if not NEEDS.get(subject, set()) <= passed:
+            continue
         try:
             yield Diagnosis(subject, True, check())
+            passed.add(subject)
         except AcklakeError as error:
             yield Diagnosis(subject, False, str(error))
 
