@@ -34,7 +34,7 @@ pytestmark = pytest.mark.system
 DIES_AFTER_WRITES = """
 import os, signal, sys
 from acklake.cli.main import execute
-from acklake.lake.s3 import S3Storage
+from acklake.lake.storage.s3 import S3Storage
 
 write, written = S3Storage.write, []
 
