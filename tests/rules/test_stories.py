@@ -55,7 +55,9 @@ tell(
 )
 tell("a stream is made again", [], FULL, held(1, 3, created=at(1400), last_ts=at(1500)))
 tell(
-    "the last message is deleted, and a restart forgets its time", [], FULL, held(1, 100, 1, last_ts=at(0.099), **BACK)
+    "the last message is deleted, and a restart forgets its time",
+    [],
+    *(FULL, held(1, 100, 1), held(1, 100, 1, last_ts=at(0.099), **BACK)),
 )
 
 ONE_COPY = {"config": {"num_replicas": 1}}

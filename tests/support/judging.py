@@ -11,7 +11,8 @@ from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.in_process import judge_in_process
 from acklake.settings import Settings
 
-NO_ALARM = ("fsync_exposure", "known_bug", "unobserved")
+# They speak of risk or of what was not seen, and not of a fault. Each has tests of its own.
+NO_ALARM = ("fsync_exposure", "known_bug", "unobserved", "unverified_restart")
 
 
 @dataclass

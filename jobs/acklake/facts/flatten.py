@@ -176,6 +176,8 @@ def _replica(of_stream: OfStream, server: str, stream: Json) -> ReplicaRow:
         deny_delete=config.get("deny_delete"),
         deny_purge=config.get("deny_purge"),
         no_ack=config.get("no_ack"),
+        is_sealed=config.get("sealed"),
+        lost_bytes=state["lost"].get("bytes", 0) if "lost" in state else UNKNOWN,
         persist_mode=config.get("persist_mode"),
         is_mirror="mirror" in config or "mirror" in stream,
         raft_group=stream.get("stream_raft_group", group.get("raft_group")) or None,
@@ -203,6 +205,8 @@ def _consumer(of_stream: OfStream, consumer: Json) -> ConsumerRow:
         num_pending=consumer.get("num_pending", UNKNOWN),
         deliver_policy=config.get("deliver_policy"),
         in_memory=config.get("mem_storage", False),
+        is_filtered=config.get("filtered"),
+        is_durable=config.get("durable"),
         num_replicas=_positive(config, "num_replicas"),
         leader=consumer.get("cluster", {}).get("leader") or None,
     )

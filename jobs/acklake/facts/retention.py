@@ -20,11 +20,12 @@ class Retention(NamedTuple):
     allow_msg_ttl: bool = False
     allow_rollup: bool = False
     is_mirror: bool = False
+    denies_deletes: bool = False
 
     @classmethod
     def of(cls, row: ReplicaRow) -> Self:
         limits = (row.max_msgs, row.max_bytes, row.max_age_s, row.max_msgs_per_subject)
-        return cls(row.retention, *limits, row.allow_msg_ttl, row.allow_rollup, row.is_mirror)
+        return cls(row.retention, *limits, row.allow_msg_ttl, row.allow_rollup, row.is_mirror, bool(row.deny_delete))
 
     @property
     def limits(self) -> tuple[float, ...]:
@@ -49,6 +50,15 @@ class Retention(NamedTuple):
         return known(self.max_msgs_per_subject)
 
     @property
+    def is_bucket(self) -> bool:
+        """As a key-value bucket is set up: only a purge or a limit takes a key away."""
+        return self.removes_in_log_order and self.trims_subjects and self.denies_deletes
+
+    @property
+    def removes_all_the_time(self) -> bool:
+        return self.is_consumed or self.trims_subjects
+
+    @property
     def leaves_no_holes(self) -> bool:
         """Only a delete or a purge by subject takes a message from the middle. LEAVES_NO_HOLES says it in SQL."""
         return self.removes_in_log_order and not (self.trims_subjects or self.allow_rollup or self.is_mirror)
@@ -69,6 +79,17 @@ class Retention(NamedTuple):
     def is_overdue(self, written: Instant, now: Instant) -> bool:
         """Every replica should have expired the message."""
         return written + self.max_age_s * SECOND + MINUTE < now
+
+    def may_have_trimmed(self, row: ReplicaRow, oldest: Instant) -> bool:
+        """A limit on age, count or size may have removed messages since the oldest was one of that time."""
+        may_have_expired = known(self.max_age_s) and not self.earliest_expiry(oldest) > row.observed_at
+        # One large message can push out many small ones.
+        return may_have_expired or row.messages >= self.max_msgs or 2 * row.bytes >= self.max_bytes
+
+    def is_trimming(self, row: ReplicaRow) -> bool:
+        """Its front is where a limit puts it. After a purge, its oldest message is young or it is nearly empty."""
+        oldest = row.first_ts if row.messages > 0 else row.last_ts
+        return self.is_reached_by(row) or 2 * (row.observed_at - oldest) > self.max_age_s * SECOND
 
     def is_exceeded_by(self, row: ReplicaRow) -> bool:
         over_subjects = row.messages > row.num_subjects * self.max_msgs_per_subject

@@ -63,6 +63,8 @@ class ReplicaRow(NamedTuple):
     deny_delete: bool | None
     deny_purge: bool | None
     no_ack: bool | None
+    is_sealed: bool | None
+    lost_bytes: int
     persist_mode: str | None
     is_mirror: bool
     raft_group: str | None
@@ -95,6 +97,8 @@ class ConsumerRow(NamedTuple):
     num_pending: int
     deliver_policy: str | None
     in_memory: bool
+    is_filtered: bool | None
+    is_durable: bool | None
     num_replicas: int
     leader: str | None
 

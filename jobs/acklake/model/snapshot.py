@@ -7,7 +7,7 @@ fields from newer servers do no harm. None means "not known", never zero.
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field, model_validator
 
 # A counter that a server's bug took below zero is printed as nearly 2^64. It is kept as this, which is still absurd
 # and which the rules can add to in a Spark long.
@@ -56,6 +56,18 @@ class ConsumerConfig(BaseModel):
     deliver_policy: str | None = None
     mem_storage: bool | None = None
     num_replicas: Annotated[Size | None, _UNLESS_DEFAULT] = None  # None: as many as its stream has
+    filtered: bool | None = None  # the subjects themselves are not kept
+    durable: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _summarise(cls, config: Any) -> Any:
+        """Only a whole configuration, which always has an ack policy, shows that there is no filter."""
+        if not isinstance(config, dict) or "ack_policy" not in config:
+            return config
+        filters = config.get("filter_subjects") or [config.get("filter_subject")]
+        durable = bool(config.get("durable_name")) or not config.get("inactive_threshold")
+        return config | {"filtered": filters not in ([None], [""], [">"]), "durable": durable}
 
 
 class Consumer(BaseModel):
@@ -117,6 +129,10 @@ class StreamConfig(BaseModel):
     sources: list[Source] = []
 
 
+class Lost(BaseModel):
+    bytes: Count | None = None
+
+
 class StreamState(BaseModel):
     messages: Count | None = None
     bytes: Limit | None = None
@@ -127,6 +143,7 @@ class StreamState(BaseModel):
     num_subjects: Count | None = None
     # Servers leave it out when it is 0. A source that cannot tell passes None.
     num_deleted: Count | None = 0
+    lost: Lost | None = None
 
 
 class Stream(BaseModel):
@@ -183,7 +200,8 @@ class ServerRecord(BaseModel):
 # earlier release imported are still known as imported.
 _STREAM = {
     "config": {"no_ack", "deny_delete", "deny_purge"},
-    "consumer_detail": {"__all__": {"config": {"num_replicas"}}},
+    "consumer_detail": {"__all__": {"config": {"num_replicas", "filtered", "durable"}}},
+    "state": {"lost"},
 }
 _JSZ: dict[str, Any] = {"config": {"domain"}, "account_details": {"__all__": {"stream_detail": {"__all__": _STREAM}}}}
 

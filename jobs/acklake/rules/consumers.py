@@ -15,7 +15,7 @@ def consumer_ahead_of_stream(stream: Stream) -> Iterator[Finding]:
     for position in stream.positions:
         if position.is_beyond_the_end and the_end_is_known(position, stream.group):
             now, end = position.now, position.replica.now.last_seq
-            is_lasting = position.reached.delivered_seq > end
+            is_lasting = position.reached.delivered_seq > end and stream.round.confirms
             if is_lasting or (stream.round.stands_alone and is_quiet(position)):
                 yield Finding(
                     CRITICAL if is_lasting else WARNING,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from acklake.rules.finding import AT_FAULT, INFO, WARNING, Finding, cluster_rule, listed, stream_rule
+from acklake.facts.numbers import HOUR
+from acklake.rules.finding import AT_FAULT, INFO, WARNING, Finding, cluster_rule, listed, moment, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.streams import Stream
@@ -19,6 +20,8 @@ def unobserved_servers(cluster: Cluster) -> Iterator[Finding]:
             f"{len(round_.answered)} of {round_.size} servers answered, so nothing is known of "
             f"{listed(round_.silent) or 'the rest'} ({reason}).",
             servers=round_.silent,
+            # One server may be restarting, which the next capture will show.
+            waits_for_report=[round_.servers[name].silent_for for name in round_.silent] == [1],
         )
 
 
@@ -34,6 +37,10 @@ def outside_the_cluster(cluster: Cluster) -> Iterator[Finding]:
                 f"There is a meta leader, but {AT_FAULT} has not found it, so its replicas are not compared.",
                 servers=[server.name],
             )
+        elif is_partial and server.now.error:
+            yield Finding(
+                WARNING, f"Only part of {AT_FAULT} was seen: {server.now.error.rstrip('.')}.", servers=[server.name]
+            )
         elif is_partial:
             yield Finding(INFO, f"The evidence covers only some of the streams on {AT_FAULT}.", servers=[server.name])
 
@@ -48,9 +55,10 @@ def uncompared_replicas(stream: Stream) -> Iterator[Finding]:
             servers=stream.strays,
         )
     elif stream.sight == Sight.WHOLE:
-        yield Finding(
-            INFO,
-            f"The counters of {stream.name} on {listed(stream.group.holders)} do not show that its replicas agree "
-            f"(up to {stream.group.tip.messages:,} messages), as happens while messages are being removed.",
-            proven=False,
-        )
+        counters = f"The counters of {stream.name} on {listed(stream.group.holders)}"
+        cause = f"(up to {stream.group.tip.messages:,} messages), as happens while messages are being removed"
+        if stream.round.snapshot.captured_at - stream.compared_at >= HOUR:
+            summary = f"{counters} have not shown that its replicas agree since {moment(stream.compared_at)} {cause}."
+            yield Finding(WARNING, summary, proven=False, waits_for_report=True, mended_by=Sight.COMPARED)
+        else:
+            yield Finding(INFO, f"{counters} do not show that its replicas agree {cause}.", proven=False)

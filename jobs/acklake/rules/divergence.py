@@ -10,7 +10,7 @@ from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greates
 from acklake.rules.blame import blame, is_overdue
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.sight import Sight
-from acklake.rules.state.group import Group
+from acklake.rules.state.group import Group, Pair
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
 
@@ -21,19 +21,20 @@ def removed_more(stream: Stream) -> Iterator[Finding]:
 
     Blind where ordinary removals between two captures outrun the difference, unless the first sequence shows it.
     """
-    group, stands_alone = stream.group, stream.round.stands_alone
-    apart = [
-        (a, b)
-        for a, b in stream.unequal_pairs
-        if not (a.server.starting or b.server.starting or b.behind) and a.regressed == b.regressed
-        if lasted(a, b)
-        or overtaken(a, b, group)
-        or skipped_ahead(a, b)
-        or (stands_alone and at_first_sight(a, b, group))
-    ]
+    apart = pairs_apart(stream)
     keepers = len({a.name for a, _ in apart})
     for a, b in apart:
         yield _removal(stream, a, b, keepers)
+
+
+def pairs_apart(stream: Stream) -> list[Pair]:
+    group, is_alone = stream.group, stream.round.stands_alone
+    return [
+        (a, b)
+        for a, b in stream.unequal_pairs
+        if not (a.server.starting or b.server.starting or b.behind) and a.regressed == b.regressed
+        if lasted(a, b) or overtaken(a, b, group) or skipped_ahead(a, b) or (is_alone and at_first_sight(a, b, group))
+    ]
 
 
 def lasted(a: Replica, b: Replica) -> bool:
@@ -141,14 +142,9 @@ def _removal(stream: Stream, a: Replica, b: Replica, keepers: int) -> Finding:
 @stream_rule("replica_divergence")
 def lasting_holes(stream: Stream) -> Iterator[Finding]:
     """Where nothing deletes from the middle, one replica has had the same holes for three captures and a peer none."""
-    holed = [
-        (a, b)
-        for a, b in stream.unequal_pairs
-        if b.holed_for >= 2 and a.gapless_for >= 2 and a.now.messages > 0 and not (a.behind or b.behind) and is_led(a)
-        if a.retention.leaves_no_holes and a.retention.trims_the_front
-    ]
-    for a, b in holed:
-        is_proven = a.now.last_seq == b.now.last_seq or a.now.first_seq <= b.now.first_seq
+    holed = [(a, b) for b in stream.replicas if b.holed_for >= 2 for a in stream.replicas if has_had_holes(a, b)]
+    for a, b in holed if not stream.store_reading else ():
+        is_proven = a.now.last_seq == b.now.last_seq or a.now.first_seq <= b.now.first_seq or b.holed_at_restart
         # Holes on most copies may be a delete that the other one missed.
         is_blamed = len({gapless.name for gapless, _ in holed}) > 1 or b.server.restart_round > a.server.restart_round
         yield Finding(
@@ -161,6 +157,14 @@ def lasting_holes(stream: Stream) -> Iterator[Finding]:
             messages=b.now.num_deleted,
             mended_by=Sight.COMPARED,
         )
+
+
+def has_had_holes(a: Replica, b: Replica) -> bool:
+    if not (a.gapless_for >= 2 and a.now.messages > 0 and a.retention.leaves_no_holes and a.retention.trims_the_front):
+        return False
+    are_in_step = is_led(a) and not (a.behind or b.behind or a.detached or b.detached)
+    # A damaged replica often stalls, or leaves its group.
+    return are_in_step or (b.holed_at_restart and a.now.last_seq >= b.now.last_seq)
 
 
 @stream_rule("replica_divergence")
@@ -182,7 +186,7 @@ def emptied_copy(stream: Stream) -> Iterator[Finding]:
                 from_seq=greatest(y.last_seq + 1, x.first_seq),
                 to_seq=x.last_seq,
                 messages=x.messages if y.last_seq < x.first_seq else unbroken,
-                mended_by=Sight.COMPARED,
+                mended_by=Sight.REPLACED if b.leads or b.rewritten else Sight.COMPARED,
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acklake.facts.numbers import UNKNOWN, first_known, known, least
+from acklake.facts.numbers import UNKNOWN, known, least
 from acklake.rules.finding import CRITICAL, INFO, WARNING, Finding, cluster_rule, seconds, stream_rule
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.health import LARGEST_LONG
@@ -19,8 +19,9 @@ def over_budget(stream: Stream) -> Iterator[Finding]:
     """
     if not (health := stream.health) or not (budget := health.budget):
         return
-    at_risk = least(health.at_risk_bound, UNKNOWN if health.synced else first_known(health.at_risk_estimate, 0))
-    if at_risk > budget.max_messages:
+    at_risk = least(health.at_risk_bound, UNKNOWN if health.synced else health.at_risk_estimate)
+    is_unmeasured = not health.synced and not known(health.at_risk_estimate)
+    if at_risk > budget.max_messages and not is_unmeasured:
         breach = f"A power cut could cost {stream.name} {at_risk:,} acknowledged messages"
         limit = f"{budget.max_messages:,}"
     elif health.in_memory and known(budget.max_window_s):
@@ -29,6 +30,14 @@ def over_budget(stream: Stream) -> Iterator[Finding]:
         breach = f"{stream.name} can hold acknowledged messages off the disk for {seconds(health.window_s)}"
         limit = seconds(budget.max_window_s)
     else:
+        may_be_too_many = known(budget.max_messages) and not at_risk <= budget.max_messages
+        if may_be_too_many or (known(budget.max_window_s) and not known(health.window_s)):
+            cause = (
+                "its write rate takes two captures" if known(health.window_s) else "its servers tell no sync setting"
+            )
+            summary = f"Whether {stream.name} is within its budget is not known, because {cause}."
+            is_first_of_several = len(stream.trail) == 1 and known(health.window_s) and not stream.round.stands_alone
+            yield Finding(INFO if is_first_of_several else WARNING, summary, proven=False, waits_for_report=True)
         return
     yield Finding(CRITICAL, f"{breach}, and its budget is {limit}.", messages=at_risk)
 

@@ -7,11 +7,12 @@ An incident ends at the first capture that sees its stream well enough and has n
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from acklake.facts.flatten import Snapshot
 from acklake.facts.numbers import UNKNOWN, Instant, as_datetime, first_known, known
+from acklake.facts.rows import ReadingRow
 from acklake.model.catalogue import rules
 from acklake.rules.finding import INFO, Finding, Severity
 from acklake.rules.sight import Sight
@@ -79,6 +80,7 @@ class IncidentRow(NamedTuple):
 class OpenIncident(NamedTuple):
     row: IncidentRow
     mended_by: int  # a Sight
+    copies: int = 0  # the most that the stream has had since it opened
 
 
 class Incidents(NamedTuple):
@@ -99,16 +101,49 @@ class Sighting(NamedTuple):
     stream: str | None = None
     created: Instant = UNKNOWN
     exists: bool = True
-    scrubbed: bool = False
-    back_at_peak: bool = False  # every replica has again the last message that it had
+    copies: int = 0
+    scrub: ReadingRow | None = None  # one that read all that was due
+    joined_at: Mapping[str, Instant] = {}  # by replica: when it was last seen to be made as a new copy
+    is_restored: bool = False  # what seemed lost is shown not to be
 
     def mends(self, incident: OpenIncident) -> bool:
-        if incident.mended_by == Sight.SCRUBBED:
-            return self.scrubbed and self.sight >= Sight.COMPARED
-        return self.sight >= incident.mended_by
+        row, needed = incident.row, incident.mended_by
+        if not self.exists:
+            return self.sight == Sight.IDENTICAL
+        is_about_copies = not row.is_loss and row.rule != "unobserved" and (row.servers or needed > Sight.WHOLE)
+        if is_about_copies and (self.copies == 1 < incident.copies or self._kept_the_wrong_copy(row)):
+            return False
+        if needed <= Sight.IDENTICAL:
+            return self.sight >= needed
+        if self.sight < Sight.COMPARED:
+            return False
+        if self._was_rebuilt(row):
+            return True
+        return self.scrub is not None if needed == Sight.SCRUBBED else self.is_restored or self._has_compared(row)
 
     def restores(self, rule: str) -> bool:
-        return self.exists if rule == "stream_vanished" else rule == "sequence_regression" and self.back_at_peak
+        if rule == "stream_vanished":
+            return self.exists
+        return self.is_restored and rule in ("sequence_regression", "unverified_restart")
+
+    def _is_new(self, server: str, row: IncidentRow) -> bool:
+        return server not in self.joined_at or self.joined_at[server] > row.opened_at
+
+    def _was_rebuilt(self, row: IncidentRow) -> bool:
+        """Where nobody was named, all the copies but one must be new."""
+        if row.servers:
+            return all(self._is_new(server, row) for server in row.servers)
+        return sum(not self._is_new(server, row) for server in self.joined_at) <= 1 < len(self.joined_at)
+
+    def _kept_the_wrong_copy(self, row: IncidentRow) -> bool:
+        """The replicas agree because those that were sound were rebuilt from one that was not."""
+        was_replaced = bool(row.trusted) and all(self._is_new(server, row) for server in row.trusted)
+        return was_replaced and bool(row.servers) and not self._was_rebuilt(row) and row.rule != "replica_stalled"
+
+    def _has_compared(self, row: IncidentRow) -> bool:
+        scrub = self.scrub
+        covers = scrub is not None and scrub.verified_from_seq <= row.from_seq and scrub.verified_to_seq >= row.to_seq
+        return covers or (scrub is not None and scrub.wholly_verified_at > row.last_seen_at)
 
 
 def track(
@@ -133,7 +168,7 @@ def track(
             if place is None:
                 place = len(still_open)
                 still_open.append(_opened(row, finding, past))
-            incident = still_open[place] = _continued(still_open[place], row, finding)
+            incident = still_open[place] = _continued(still_open[place], row, finding, sighting.copies)
             row = row._replace(incident_id=incident.row.incident_id)
         rows.append(row)
     return past._replace(open=tuple(still_open)), rows
@@ -170,7 +205,13 @@ def _subject(incident: OpenIncident) -> tuple[str, str | None]:
 def _places(incidents: Sequence[OpenIncident], finding: Finding, sighting: Sighting) -> Iterator[int]:
     """Of the incidents that the finding could continue, newest first."""
     for place in reversed(range(len(incidents))):
-        if _subject(incidents[place]) == (finding.rule, finding.consumer) and _is_of(incidents[place], sighting):
+        incident = incidents[place]
+        is_a_later_loss = finding.is_loss and finding.window_from > incident.row.window_to
+        if (
+            _subject(incident) == (finding.rule, finding.consumer)
+            and _is_of(incident, sighting)
+            and not is_a_later_loss
+        ):
             yield place
 
 
@@ -210,11 +251,12 @@ def _opened(row: FindingRow, finding: Finding, past: Incidents) -> OpenIncident:
     return OpenIncident(IncidentRow(*named, last_good_at, row.observed_at, row.capture_id), finding.mended_by)
 
 
-def _continued(incident: OpenIncident, row: FindingRow, finding: Finding) -> OpenIncident:
+def _continued(incident: OpenIncident, row: FindingRow, finding: Finding, copies: int) -> OpenIncident:
     was = incident.row
     if (finding.is_loss, finding.severity) >= (was.is_loss, Severity[was.severity.upper()]):
         was = IncidentRow(*row._replace(incident_id=was.incident_id), was.last_good_at, was.opened_at, was.opened_by)
-    return OpenIncident(was._replace(last_seen_at=row.observed_at), max(incident.mended_by, finding.mended_by))
+    mended_by = max(incident.mended_by, finding.mended_by)
+    return OpenIncident(was._replace(last_seen_at=row.observed_at), mended_by, max(incident.copies, copies))
 
 
 def _ended(row: IncidentRow, sighting: Sighting) -> IncidentRow:

@@ -15,7 +15,7 @@ from acklake.facts.flatten import Snapshot
 from acklake.facts.rows import ClusterFact, ServerRow, StreamFact
 from acklake.rules.accounts import by_account
 from acklake.rules.state.cluster import Totals
-from acklake.rules.state.health import Budget
+from acklake.rules.state.policy import Policy
 from acklake.rules.state.servers import Round
 from acklake.rules.step import ClusterState, Judged, StreamState, step_cluster, step_stream
 
@@ -52,8 +52,8 @@ class Dealt(NamedTuple):
 
 
 class Judge:
-    def __init__(self, series: Mapping[str, Series], facts: Iterable[ClusterFact], budgets: Sequence[Budget]) -> None:
-        self._budgets = budgets
+    def __init__(self, series: Mapping[str, Series], facts: Iterable[ClusterFact], policy: Policy) -> None:
+        self._policies = {name: policy.of_cluster(each.snapshots[0].cluster) for name, each in series.items()}
         self._rounds: dict[str, list[Round]] = {}
         self.states: dict[str, ClusterState] = {}  # whole once `clusters` has run
         of_capture = defaultdict(list)
@@ -92,8 +92,8 @@ class Judge:
                 upcoming = next(dealt, None)
             matched, states = by_account(stream, states, rows), []
             for state, facts in matched:
-                budgets = (each for each in self._budgets if each.covers(snapshot.cluster, facts.account, stream))
-                after, judged, added = step_stream(state, facts, round_, next(budgets, None))
+                policy = self._policies[series].of_stream(facts.account, stream)
+                after, judged, added = step_stream(state, facts, round_, policy)
                 totals[snapshot.capture_id] = totals[snapshot.capture_id].plus(added)
                 states += [] if after.is_empty else [after]
                 yield from judged
@@ -108,7 +108,9 @@ class Judge:
         for series, rounds in self._rounds.items():
             incidents = self.states[series].incidents
             for round_ in rounds:
-                incidents, rows = step_cluster(incidents, round_, totals[round_.snapshot.capture_id])
+                incidents, rows = step_cluster(
+                    incidents, round_, totals[round_.snapshot.capture_id], self._policies[series]
+                )
                 yield from rows
             yield from (incident.row for incident in incidents.open)
             self.states[series] = self.states[series]._replace(incidents=incidents)

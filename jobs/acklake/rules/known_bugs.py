@@ -19,7 +19,7 @@ def known_bug(cluster: Cluster) -> Iterator[Finding]:
             WARNING,
             f"Version {listed({str(server.now.version) for server in affected})} on {AT_FAULT} lacks the fix for "
             f"{len(bugs)} of the listed durability bugs, such as: {bugs[0].title} (nats-server #{bugs[0].change}); "
-            f"{newest} and later have all the fixes.",
+            f"{newest} and later have all the listed fixes.",
             proven=False,
             servers=[server.name for server in affected],
         )

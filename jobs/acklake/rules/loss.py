@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from acklake.facts.numbers import MINUTE, UNKNOWN, first_known, known, least
+from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, known, least
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, listed, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.group import Group
+from acklake.rules.state.health import sync_window_s
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
+
+# A server deletes the copies that it takes for orphans about half a minute after it has joined its cluster.
+ORPHANED_WITHIN = 3 * MINUTE
 
 
 @stream_rule("sequence_regression")
@@ -44,12 +48,17 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     fell_to = first_known(replica.fall.to_seq, now.last_seq) if is_alarm else now.last_seq
     first_lost = max(fell_to + 1, peak.first_seq) if peak.messages > 0 and held >= peak.first_seq else fell_to + 1
     may_be_in_memory = now.storage is None and fell_to == 0 and replica.server.restart_round > 0
-    summary = f"The last sequence of {stream.name} fell from {held:,} to {fell_to:,} on {AT_FAULT}"
+    # NATS Streaming does not tell a channel that was made again from one that went back.
+    is_doubtful = may_be_in_memory or (stream.is_streaming and on_none)
+    is_loss = is_alarm and (replica.reused or on_none)
+    window_from, window_to = _published_between(replica) if is_loss else (UNKNOWN, UNKNOWN)
+    peak_in_words = f"at least {held:,}" if is_loss else f"{held:,}"
+    summary = f"The last sequence of {stream.name} fell from {peak_in_words} to {fell_to:,} on {AT_FAULT}"
     if not is_alarm:
         summary += ", which may still be catching up."
     elif not replica.regressed:
         summary = (
-            f"Sequences of {stream.name} up to {held:,} were given to other messages on {AT_FAULT}, so those "
+            f"Sequences of {stream.name} up to at least {held:,} were given to other messages on {AT_FAULT}, so those "
             "acknowledged before are gone from there."
         )
     elif replica.reused:
@@ -59,18 +68,30 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     else:
         summary += ", and this reset copy leads the stream." if replica.leads else " and is not coming back."
     return Finding(
-        INFO if not is_alarm else WARNING if may_be_in_memory else CRITICAL,
+        INFO if not is_alarm else WARNING if is_doubtful else CRITICAL,
         summary,
-        proven=is_alarm and not may_be_in_memory,
+        proven=is_alarm and not is_doubtful,
         servers=[replica.name],
         trusted=[] if on_none else group.intact,
         from_seq=first_lost if replica.regressed else UNKNOWN,
         to_seq=held,
         messages=least(held - fell_to, peak.messages) if replica.regressed else UNKNOWN,
-        is_loss=is_alarm and (replica.reused or on_none),
+        is_lower_bound=is_loss,
+        window_from=window_from,
+        window_to=window_to,
+        is_loss=is_loss,
         is_recurrence=is_alarm and on_none and now.last_seq < replica.was.last_seq < peak.last_seq,
-        mended_by=Sight.WHOLE if replica.reused or on_none else Sight.COMPARED,
+        # New writes can fill the range with other messages, and then the counters agree again.
+        mended_by=Sight.WHOLE if replica.reused or on_none else Sight.REPLACED,
     )
+
+
+def _published_between(replica: Replica) -> tuple[Instant, Instant]:
+    """From the last message that it is known to have kept, up to its restart. No capture saw the last of those."""
+    now, peak, started_at = replica.now, replica.peak, replica.server.now.started_at
+    unsynced_from = peak.last_ts - round(first_known(sync_window_s(replica), 0) * SECOND)
+    kept_to = now.last_ts if now.last_ts <= peak.last_ts else unsynced_from
+    return kept_to, started_at if started_at > peak.last_ts else now.observed_at
 
 
 def is_back_at_peak(stream: Stream) -> bool:
@@ -115,6 +136,7 @@ def lost_in_a_move(stream: Stream) -> Iterator[Finding]:
             from_seq=group.head + 1,
             to_seq=before.last_seq,
             messages=least(before.last_seq - group.head, before.messages),
+            is_lower_bound=True,
             is_loss=True,
         )
 
@@ -133,30 +155,49 @@ def memory_emptied(stream: Stream) -> Iterator[Finding]:
 
 @stream_rule("stream_vanished")
 def stream_vanished(stream: Stream) -> Iterator[Finding]:
-    """A stream is gone from most of its servers, or is back with a new creation time.
+    """A stream is gone from most of its servers, or another has its name.
 
-    Monitoring shows a deliberate delete in the same way, so it is an alarm only after a host's restart or removal.
+    Monitoring shows a deliberate delete in the same way. So unless a watcher was listening for the request, it is only
+    suspected, and only near a host's restart or removal.
     """
     if not (stream.gone or stream.made_anew) or stream.past.was_gone:
         return
-    before, suspects = stream.past.listing, stream.restarted_hosts | stream.departed_hosts
-    is_alarm = bool(suspects) and before.storage != "memory"
-    if is_alarm and stream.departed_hosts:
+    before, restarted = stream.past.listing, restarted_nearby(stream)
+    severity, suspects = WARNING, restarted | stream.departed_hosts
+    if stream.requests & {"delete_requested", "restore_requested"}:
+        severity, when = INFO, "at a user's request"
+    elif suspects and before.storage == "memory":
+        severity, when = INFO, "after a restart, as memory streams are"
+    elif stream.was_heard:
+        severity, when = CRITICAL, "although nobody asked to delete it"
+    elif stream.departed_hosts:
         when = f"with {AT_FAULT}, which the cluster no longer names"
-    elif is_alarm:
-        when = f"right after a restart of {AT_FAULT}"
-    elif suspects:
-        when = "after a restart, as memory streams are"
+    elif restarted:
+        when = f"near a restart of {AT_FAULT}, so it was lost unless it was deleted on purpose"
     else:
-        when = "with no restart nearby, so it was probably deleted on purpose"
+        severity, when = INFO, "with no restart nearby, so it was probably deleted on purpose"
     fate = "was made anew" if stream.made_anew else "is gone"
     yield Finding(
-        CRITICAL if is_alarm else INFO,
+        severity,
         f"{stream.name}, which held {before.messages:,} messages, {fate} {when}.",
-        proven=False,
-        servers=suspects if is_alarm else (),
+        proven=severity == CRITICAL,
+        servers=suspects if severity > INFO else (),
         from_seq=before.first_seq if before.messages > 0 else UNKNOWN,
         to_seq=before.last_seq if before.messages > 0 else UNKNOWN,
         messages=before.messages,
-        is_loss=is_alarm,
+        is_lower_bound=True,
+        is_loss=severity > INFO,
     )
+
+
+def restarted_nearby(stream: Stream) -> set[str]:
+    """The hosts that restarted shortly before it may have gone: after its last listing, and before its successor."""
+    before = stream.past.listing
+    hosts = [server for name in before.hosts if (server := stream.round.servers.get(name)) and server.restart_round]
+    gone_by = stream.created if stream.made_anew else UNKNOWN
+    return {
+        server.name
+        for server in hosts
+        if server.restart_round > before.round or server.now.started_at > before.at - ORPHANED_WITHIN
+        if not server.now.started_at > gone_by + ORPHANED_WITHIN
+    }

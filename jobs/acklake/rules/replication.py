@@ -25,7 +25,8 @@ def replica_missing(stream: Stream) -> Iterator[Finding]:
     wanted = hosts if stream.is_streaming else first_known(group.num_replicas, hosts)
     if not stream.absent or hosts - len(stream.absent) >= wanted:
         return
-    tip, lasting, suspects = group.tip, stream.absent & set(stream.past.absent), suspected_of_losing_it(stream)
+    tip, suspects = group.tip, suspected_of_losing_it(stream)
+    lasting = stream.absent & set(stream.past.absent) if has_had_time(stream) else set()
     doubt = "" if lasting or suspects else "; it may be being moved, scaled or deleted"
     yield Finding(
         CRITICAL if lasting else WARNING if suspects else INFO,
@@ -37,12 +38,19 @@ def replica_missing(stream: Stream) -> Iterator[Finding]:
         from_seq=tip.first_seq if tip.messages > 0 else UNKNOWN,
         to_seq=tip.last_seq if tip.messages > 0 else UNKNOWN,
         messages=tip.messages,
+        waits_for_report=not lasting and not stream.round.stands_alone,  # the next capture confirms or clears it
     )
+
+
+def has_had_time(stream: Stream) -> bool:
+    """A copy that the group is still to make, or to delete, is not missing."""
+    is_growing = any(each.is_filling for each in stream.replicas) or stream.is_rescaled
+    return stream.round.confirms and not stream.is_left_over and not is_growing
 
 
 def suspected_of_losing_it(stream: Stream) -> set[str]:
     group, round_ = stream.group, stream.round
-    if group.storage == "memory" or stream.made_anew:
+    if group.storage == "memory" or stream.made_anew or stream.is_left_over:
         return set()
     if round_.stands_alone:
         most_have_it = group.leader is not None and 2 * len(group.holders) > len(stream.hosts)
@@ -119,6 +127,7 @@ def no_leader(stream: Stream) -> Iterator[Finding]:
         f"{stream.name} has no leader and takes no writes: {seen} of {copies} replicas answered, and "
         f"{cause or 'an election may be under way'}.",
         proven=bool(cause),
+        waits_for_report=stream.leaderless_for == 1 and (2 * seen > copies or len(stream.round.silent) == 1),
     )
 
 

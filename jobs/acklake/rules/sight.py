@@ -9,3 +9,4 @@ class Sight(IntEnum):
     COMPARED = 2  # and their counters are consistent with holding the same messages
     IDENTICAL = 3  # and they are the same
     SCRUBBED = 4  # every replica served its messages, with those that had differed
+    REPLACED = 5  # the range was scrubbed, the copies at fault were rebuilt, or the same messages came back

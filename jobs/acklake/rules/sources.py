@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acklake.facts.numbers import MINUTE, UNKNOWN, known
+from acklake.facts.numbers import HOUR, MINUTE, UNKNOWN, first_known, known
 from acklake.rules.finding import CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.state.links import Link
 from acklake.rules.state.streams import Stream
@@ -19,7 +19,8 @@ def source_gap(stream: Stream) -> Iterator[Finding]:
         now, end = link.now, link.origin_seq
         is_stalled = has_begun(link) and link.still_for >= 2 and has_work(link)
         first_held = link.origin.first_seq if link.origin else UNKNOWN
-        if is_beyond(link, stands_alone):
+        is_presumed = now.external_api is not None  # its origin may be a namesake
+        if is_beyond(link, stands_alone) and not is_presumed:
             yield Finding(
                 WARNING if stands_alone else CRITICAL,
                 f"{stream.name} has copied {now.origin} up to sequence {now.position:,}, but {now.origin} ends at "
@@ -28,7 +29,7 @@ def source_gap(stream: Stream) -> Iterator[Finding]:
                 from_seq=end + 1,
                 to_seq=now.position,
             )
-        elif is_stalled and now.filter is None and 0 < now.position < first_held - 1:
+        elif is_stalled and not is_presumed and now.filter is None and 0 < now.position < first_held - 1:
             yield Finding(
                 CRITICAL,
                 f"{stream.name} has stopped copying {now.origin} at sequence {now.position:,}, and {now.origin} now "
@@ -50,6 +51,22 @@ def source_gap(stream: Stream) -> Iterator[Finding]:
         elif link.failing_for > 2:
             failing = f"{stream.name} has failed to copy from {now.origin} for {link.failing_for} captures"
             yield Finding(WARNING, f"{failing} ({now.error}).")
+
+
+@stream_rule("unobserved")
+def unchecked_link(stream: Stream) -> Iterator[Finding]:
+    """A link to another account or domain has copied nothing for an hour. It may be frozen, or its origin idle."""
+    for link in stream.links:
+        now, tip = link.now, stream.group.tip
+        is_idle = link.still_for >= 2 and now.observed_at - first_known(tip.last_ts, tip.created) > HOUR
+        if is_idle and now.external_api is not None and link.origin is None and not now.lag and now.error is None:
+            yield Finding(
+                WARNING,
+                f"{stream.name} has copied nothing from {now.origin} behind {now.external_api} for an hour or more, "
+                "and whether there is more could not be checked, since a frozen link also reports no lag.",
+                proven=False,
+                waits_for_report=True,
+            )
 
 
 def has_begun(link: Link) -> bool:

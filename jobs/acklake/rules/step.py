@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant, known
 from acklake.rules import (  # noqa: F401  # importing a module declares its rules
+    busy,
     consumers,
     content,
     coverage,
@@ -13,15 +14,21 @@ from acklake.rules import (  # noqa: F401  # importing a module declares its rul
     exposure,
     known_bugs,
     loss,
+    protection,
+    removal,
     replication,
+    restarts,
     sources,
+    unread,
 )
 from acklake.rules.finding import INFO, WARNING, Finding, cluster_rule, stream_rule
 from acklake.rules.incidents import FindingRow, IncidentRow, Incidents, Sighting, track
 from acklake.rules.messages import probes, stores  # noqa: F401
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster, Totals
-from acklake.rules.state.health import Budget, Health
+from acklake.rules.state.doubts import Restarts, follow_restarts
+from acklake.rules.state.health import Health
+from acklake.rules.state.policy import Policy
 from acklake.rules.state.servers import ClusterPast, Round
 from acklake.rules.state.streams import Stream, StreamFacts, StreamPast
 
@@ -31,6 +38,7 @@ class StreamState(NamedTuple):
     account_id: str | None = None
     past: StreamPast = StreamPast()
     incidents: Incidents = Incidents()
+    restarts: Restarts = Restarts()
 
     @property
     def is_empty(self) -> bool:
@@ -71,12 +79,14 @@ JUDGED: dict[str, type[Judged]] = {"findings": FindingRow, "incidents": Incident
 
 
 def step_stream(
-    state: StreamState, facts: StreamFacts, round_: Round, budget: Budget | None
+    state: StreamState, facts: StreamFacts, round_: Round, policy: Policy
 ) -> tuple[StreamState, list[Judged], Totals]:
     try:
-        stream = Stream(facts, round_, state.past, budget)
+        stream = Stream(facts, round_, state.past, policy)
         incidents, rows = _track_stream(state.incidents, stream, _news(stream_rule.findings(stream)))
-        return StreamState(facts.account, facts.account_id, stream.remembered(), incidents), rows, Totals.of(stream)
+        followed = follow_restarts(state.restarts, stream, survived)
+        after = StreamState(facts.account, facts.account_id, stream.remembered(), incidents, followed.restarts)
+        return after, rows, Totals.of(stream, followed)
     except Exception as error:  # counters that nobody foresaw must not cost the other streams their verdict
         subject = (facts.account, facts.account_id, facts.name, state.past.created)
         sighting = Sighting(round_.snapshot, Sight.PARTIAL, *subject)
@@ -85,39 +95,51 @@ def step_stream(
 
 
 def step_cluster(
-    incidents: Incidents, round_: Round, totals: Totals
+    incidents: Incidents, round_: Round, totals: Totals, policy: Policy
 ) -> tuple[Incidents, list[FindingRow | IncidentRow]]:
     sight = Sight.PARTIAL if len(round_.answered) < round_.size else Sight.IDENTICAL
-    return track(incidents, Sighting(round_.snapshot, sight), cluster_rule.findings(Cluster(round_, totals)))
+    sighting = Sighting(round_.snapshot, sight, is_restored=totals.doubt_was_cleared)
+    return track(incidents, sighting, cluster_rule.findings(Cluster(round_, totals, policy.protections)))
+
+
+def survived(stream: Stream, server: str) -> bool:
+    return False  # TEMP
 
 
 def _news(findings: list[Finding]) -> list[Finding]:
     """That a stream's replicas could not be compared is no news beside another finding on it."""
-    if all(finding.rule in ("unobserved", "fsync_exposure") for finding in findings):
+    if all(finding.rule in ("unobserved", "fsync_exposure", "expired_unread") for finding in findings):
         return findings
-    return [finding for finding in findings if (finding.rule, finding.severity) != ("unobserved", INFO)]
+    return [
+        finding for finding in findings if finding.rule != "unobserved" or (finding.proven and finding.severity > INFO)
+    ]
 
 
 def _track_stream(incidents: Incidents, stream: Stream, findings: list[Finding]) -> tuple[Incidents, list[Judged]]:
     rows: list[Judged] = []
     snapshot, subject = stream.round.snapshot, (stream.account, stream.account_id, stream.name)
     # The capture that finds an incarnation gone has seen all that there is to see of it.
-    vanished = Sighting(snapshot, Sight.IDENTICAL, *subject, stream.past.created, exists=False, scrubbed=True)
+    vanished = Sighting(snapshot, Sight.IDENTICAL, *subject, stream.past.created, exists=False)
     if stream.made_anew:
         incidents, ended = track(incidents, vanished, [each for each in findings if each.rule == "stream_vanished"])
         incidents, findings = Incidents(incidents.open), [each for each in findings if each.rule != "stream_vanished"]
         rows += ended
-    if stream.gone and not stream.past.was_gone:
-        sighting = vanished
-    else:
-        scrubbed = any(row.source == "scrub" and row.outcome == "read" for row in stream.readings)
-        back_at_peak = bool(incidents.open) and loss.is_back_at_peak(stream)
-        sighting = Sighting(snapshot, stream.sight, *subject, stream.created, stream.listed, scrubbed, back_at_peak)
+    sighting = vanished if stream.gone and not stream.past.was_gone else _sighting(stream, bool(incidents.open))
     incidents, tracked = track(incidents, sighting, findings)
     rows += tracked
     if stream.health:
         rows.append(_health_row(stream, stream.health, sighting.sight))
     return incidents, rows
+
+
+def _sighting(stream: Stream, has_incidents: bool) -> Sighting:
+    subject = (stream.account, stream.account_id, stream.name, stream.created)
+    sighting = Sighting(stream.round.snapshot, stream.sight, *subject, stream.listed, len(stream.hosts))
+    if not has_incidents:
+        return sighting
+    scrub = next((row for row in stream.readings if row.source == "scrub" and row.outcome == "read"), None)
+    joined_at = {each.name: each.joined_at for each in stream.replicas}
+    return sighting._replace(scrub=scrub, joined_at=joined_at, is_restored=loss.is_back_at_peak(stream))
 
 
 def _health_row(stream: Stream, health: Health, sight: Sight) -> HealthRow:

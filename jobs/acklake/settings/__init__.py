@@ -80,6 +80,15 @@ class Budget(Section):
         return self
 
 
+class Protected(Section):
+    """Streams that must exist, keep their replicas, and never be purged or expire unread."""
+
+    cluster: str  # no default, since the stream must exist in every cluster that matches
+    account: str = "*"
+    stream: str
+    replicas: int | None = Field(None, ge=1)  # by default, the most that it has had
+
+
 class S3(Section):
     """Overrides for what boto3 finds by itself."""
 
@@ -125,6 +134,7 @@ class Settings(BaseSettings):
     metrics: Metrics = Metrics()
     clusters: dict[str, Cluster] = Field(default_factory=dict)
     budgets: list[Budget] = Field(default_factory=list)
+    protected: list[Protected] = Field(default_factory=list)
     schedules: Schedules = Schedules()
     connections: Connections = Connections()
     sweep: Sweep = Sweep()

@@ -31,7 +31,7 @@ def flattened(lines: DataFrame, snapshots: Sequence[Snapshot]) -> dict[str, Data
 
 def folded(facts: Mapping[str, DataFrame], rounds: DataFrame, states: DataFrame, judge: Judge) -> dict[str, DataFrame]:
     """The streams' findings, incidents, health, `states` and `totals`. `rounds` places each capture."""
-    links = facts["stream_sources"].where("external_api IS NULL AND origin != stream")
+    links = facts["stream_sources"].where("origin != stream")
     origins = links.selectExpr("capture_id", "account", "origin AS stream", "stream AS copier").distinct()
     copied = facts["replica_sequences"].join(origins, ["capture_id", "account", "stream"], "inner")
     of_captures = [

@@ -16,9 +16,10 @@ from acklake.lake.raw import Manifest
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Batch
 from acklake.rules.judge import Dealt, Judge, Series, TotalsRow
-from acklake.rules.state.health import Budget
+from acklake.rules.state.policy import Budget, Policy, Protection
 from acklake.rules.step import JUDGED, ClusterState
 from acklake.settings import Settings
+from acklake.settings.section import Section
 
 
 def judge_in_process(
@@ -51,10 +52,13 @@ def make_judge(
         if name not in series:
             series[name] = Series([], row["round"] - 1, states.get(name, ClusterState()))
         series[name].snapshots.append(Snapshot(row["capture_id"], row["cluster"], instant(row["captured_at"])))
-    budgets = [
-        Budget(**{name: UNKNOWN if value is None else value for name, value in budget}) for budget in settings.budgets
-    ]
-    return Judge(series, facts, budgets)
+    budgets = [Budget(**_stated(budget)) for budget in settings.budgets]
+    protections = [Protection(place, **_stated(each)) for place, each in enumerate(settings.protected)]
+    return Judge(series, facts, Policy(budgets, protections))
+
+
+def _stated(section: Section) -> dict[str, Any]:
+    return {name: UNKNOWN if value is None else value for name, value in section}
 
 
 def dealt(facts: Sequence[Fact], batch: Batch) -> list[Dealt]:
@@ -62,7 +66,7 @@ def dealt(facts: Sequence[Fact], batch: Batch) -> list[Dealt]:
     rounds = {row["capture_id"]: (row["series"], row["round"]) for row in batch.rounds}
     copiers = defaultdict(set)
     for link in facts:
-        if isinstance(link, SourceRow) and link.external_api is None:
+        if isinstance(link, SourceRow):
             copiers[link.capture_id, link.account, link.origin].add(link.stream)
     rows = []
     for row in facts:

@@ -8,7 +8,8 @@ from itertools import permutations
 from acklake.facts.numbers import UNKNOWN, greatest, in_order, known, least
 from acklake.facts.rows import Peer, ReplicaRow
 from acklake.rules.sight import Sight
-from acklake.rules.state.replicas import CREATED_SLACK, Replica, ReplicaPast
+from acklake.rules.state.identity import supersedes
+from acklake.rules.state.replicas import Replica, ReplicaPast
 from acklake.rules.state.servers import Round
 
 Pair = tuple[Replica, Replica]
@@ -23,12 +24,17 @@ class Group:
         round_: Round,
         pasts: Sequence[ReplicaPast] = (),
         lost_anchors: Collection[str | None] = (),
+        hosts_before: Collection[str] = (),
     ) -> None:
         past_of = {past.server: past for past in pasts}
-        self.all = [Replica(row, round_, past_of.get(row.server) or ReplicaPast(row.server)) for row in rows]
+        joining = {row.server for row in rows} - set(hosts_before) if hosts_before else set()
+        self.all = [
+            Replica(row, round_, past_of.get(row.server) or ReplicaPast(row.server), joins=row.server in joining)
+            for row in rows
+        ]
         self.created = greatest(*(each.now.created for each in self.all if not each.detached))
-        # One capture can hold a stream that is being deleted, and its successor.
-        self.replicas = [r for r in self.all if r.detached or not r.now.created < self.created - CREATED_SLACK]
+        newest = [each.now for each in self.all if each.now.created == self.created and not each.detached]
+        self.replicas = [each for each in self.all if each.detached or not (newest and supersedes(newest[0], each.now))]
         self.attached = [each for each in self.replicas if not each.detached]
         self.holders = {each.name for each in self.replicas}
         self.head = greatest(*(each.now.last_seq for each in self.replicas))
@@ -65,7 +71,11 @@ class Group:
 
     @property
     def intact(self) -> list[str]:
-        return [each.name for each in self.replicas if not (each.regressed or each.rewritten or each.behind)]
+        return [
+            each.name
+            for each in self.replicas
+            if not (each.regressed or each.rewritten or each.behind or each.detached)
+        ]
 
     @property
     def is_replicated(self) -> bool:
@@ -102,7 +112,7 @@ def are_consistent(a: Replica, b: Replica) -> bool:
         return True
     is_removing = retention.removes_by_itself or (x.last_seq != y.last_seq and retention.removes_on_write)
     one_lags = x.removed < b.reached_removed or y.removed < a.reached_removed
-    holes_agree = x.num_deleted + y.num_deleted == 0 or (retention.trims_subjects and x.messages == y.messages)
+    holes_agree = x.num_deleted == y.num_deleted or (retention.trims_subjects and x.messages == y.messages)
     return is_removing and holes_agree and not one_lags
 
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from acklake.facts.numbers import SECOND, UNKNOWN, Instant, greatest, known
 from acklake.rules.state.group import Group
+from acklake.rules.state.policy import Budget
 from acklake.rules.state.replicas import Replica
 from acklake.text.quantities import release
 
@@ -19,18 +19,6 @@ LARGEST_LONG = 2**63 - 1
 class Step(NamedTuple):
     at: Instant
     last_seq: int
-
-
-class Budget(NamedTuple):
-    cluster: str
-    account: str
-    stream: str
-    max_messages: int
-    max_window_s: float
-
-    def covers(self, cluster: str | None, account: str, stream: str) -> bool:
-        matches = fnmatchcase(account, self.account) and fnmatchcase(stream, self.stream)
-        return matches and cluster is not None and fnmatchcase(cluster, self.cluster)
 
 
 class Health:
@@ -48,8 +36,9 @@ class Health:
         self.write_rate = _rate(steps[-2], now) if len(steps) > 1 else UNKNOWN
         synced_by = now.at - self.window_s * SECOND
         self.synced = next((step for step in reversed(steps) if step.at <= synced_by), None)
-        self.at_risk_estimate = self._estimate()
         self.at_risk_bound = self._bound(steps, now)
+        estimate = self._estimate()
+        self.at_risk_estimate = self.at_risk_bound if estimate > self.at_risk_bound else estimate
 
     def _estimate(self) -> int:
         if self.in_memory:

@@ -54,11 +54,16 @@ def links_of(
     links = []
     for row in rows:
         if group.replicas and group.leader in (None, row.server):
-            origin = Group(origins.get(row.origin, ()) if row.external_api is None else (), round_)
+            origin = Group(origins.get(row.origin, ()) if _may_be_here(row, round_) else (), round_)
             tip = origin.tip if origin.replicas and origin.all_seen and not origin.unready else None
             key = (row.origin, row.external_api, row.filter, row.server)
             links.append(Link(row, group.tip.last_seq, tip, first_round, past_of.get(key) or LinkPast(key)))
     return links
+
+
+def _may_be_here(row: SourceRow, round_: Round) -> bool:
+    """An external origin is in another account or domain, unless its info was pasted beside that of its copy."""
+    return row.external_api is None or bool(round_.servers[row.server].now.partial)
 
 
 def _differ(number: int, other: int) -> bool:

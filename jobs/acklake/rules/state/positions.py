@@ -68,13 +68,18 @@ class Position:
         return is_lower and known(now.ack_floor_seq) and not kept_its_acks and not self.replica.regressed
 
     @property
+    def is_answerable(self) -> bool:
+        """Its replica of the stream is in a state to be held against its position."""
+        return not (self.replica.server.starting or self.replica.regressed or self.replica.is_filling)
+
+    @property
     def is_running(self) -> bool:
         return not (self.restarted or self.replica.server.starting or self.now.leader is None)
 
     @property
     def stood_still(self) -> bool:
         now, was = self.now, self.was
-        ran_through = self.past.round == self.replica.round - 1 and self.is_running and not self.past.starting
+        ran_through = self.past.round == self.replica.round - 1 and self.is_running and self.replica.was_running
         return now.delivered_seq == was.delivered_seq and now.ack_floor_seq == was.ack_floor_seq and ran_through
 
     @property

@@ -7,16 +7,17 @@ reached by now.
 
 from typing import NamedTuple
 
-from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, in_order, known
+from acklake.facts.numbers import MINUTE, UNKNOWN, Instant, first_known, greatest, in_order, known
 from acklake.facts.retention import Retention
 from acklake.facts.rows import ReplicaRow
+from acklake.rules.state.identity import CREATED_SLACK, carries_on
 from acklake.rules.state.servers import Round
 from acklake.text.quantities import release
 
-# A server that lost a stream's assignment reports the time at which it made its own store, a moment later.
-CREATED_SLACK = SECOND
 # Before it, all that shows a stream was made again is a fall with no restart.
 FIRST_WITH_CREATED = release("2.9.10")
+# A new copy can wait this long for its first messages.
+FILLS_WITHIN = MINUTE
 
 
 class Counters(NamedTuple):
@@ -26,6 +27,8 @@ class Counters(NamedTuple):
     messages: int = UNKNOWN
     bytes: int = UNKNOWN
     num_deleted: int = UNKNOWN
+    num_subjects: int = UNKNOWN
+    first_ts: Instant = UNKNOWN
 
     @property
     def removed(self) -> int:
@@ -65,15 +68,19 @@ class ReplicaPast(NamedTuple):
     stuck_for: int = 0
     holed_for: int = 0
     gapless_for: int = 0
+    holed_at_restart: bool = False  # its holes opened at a restart
+    raft_group: str | None = None
+    joined_at: Instant = UNKNOWN  # when it was seen to be made as a new copy
 
 
 class Replica:
     """`now` is this capture's row, and `was` the counters at its previous one."""
 
-    def __init__(self, now: ReplicaRow, round_: Round, past: ReplicaPast) -> None:
+    def __init__(self, now: ReplicaRow, round_: Round, past: ReplicaPast, *, joins: bool = False) -> None:
+        """`joins` says that the stream is known, and that this server was not among its hosts."""
         self.now = now
         self.name = now.server
-        self.round = round_.number
+        self.round, self._round = round_.number, round_
         self.server = server = round_.servers[now.server]
         self.retention = Retention.of(now)
         # With no Raft node attached, a server names itself leader, lists no peers, and may misreport `created`.
@@ -86,14 +93,22 @@ class Replica:
         self.made_anew = self._is_made_anew(past)
         self.lost_its_memory = now.storage == "memory" and self.restarted
         self.last_seq_before = past.counters.last_seq
-        self._beside(ReplicaPast(self.name) if self.made_anew or self.lost_its_memory else past)
+        # Scaling down and up gives the stream another Raft group, in which the followers are filled anew.
+        is_regrouped = bool(now.raft_group and past.raft_group and now.raft_group != past.raft_group) and not self.leads
+        is_new_copy = joins or self.made_anew or (is_regrouped and not self.restarted)
+        self.joined_at = round_.snapshot.captured_at if is_new_copy else past.joined_at
+        self.is_filling = round_.snapshot.captured_at - self.joined_at < FILLS_WITHIN
+        self._beside(ReplicaPast(self.name) if is_new_copy or self.lost_its_memory else past)
 
     def _is_made_anew(self, past: ReplicaPast) -> bool:
-        if abs(self.created - past.created) > CREATED_SLACK:
-            return True
-        tells_no_creation = not known(self.now.created) and self.server.release < FIRST_WITH_CREATED
-        fell = self.now.last_seq < past.counters.last_seq
-        return not self.restarted and (self.created > past.created or (tells_no_creation and fell))
+        now, was = self.now, past.counters
+        if abs(self.created - past.created) > CREATED_SLACK or (self.created > past.created and not self.restarted):
+            return not carries_on(now, past.raft_group, was.last_seq, was.observed_at)
+        # NATS Streaming tells no creation time either.
+        is_undated = not known(now.created) and (
+            self.server.release < FIRST_WITH_CREATED or not self.server.is_jetstream
+        )
+        return is_undated and now.last_seq < was.last_seq and not self.restarted
 
     def _beside(self, past: ReplicaPast) -> None:
         now, was = self.now, past.counters
@@ -101,7 +116,7 @@ class Replica:
         self.first_round = first_known(past.first_round, self.round)
         self.regressed = now.last_seq < past.peak.last_seq
         self.had_regressed = not self.regressed and past.regressed_round == self.round - 1
-        self.ran_through = past.round == self.round - 1 and not self.restarted
+        self.ran_through = past.round == self.round - 1 and not self.restarted and self._round.confirms
         # Only a server that was up and in the cluster at two captures in a row can be said to have stood still.
         self.was_running = self.ran_through and not self.server.starting and not past.starting
         self.reached_last_seq = _reached(now.last_seq, was.last_seq)
@@ -111,6 +126,9 @@ class Replica:
         self.shed_at_restart = self.restarted if now.removed > was.removed else past.shed_at_restart
         self.regained = past.regained or (now.removed < was.removed and self.restarted and not self.regressed)
         self.holed_for = past.holed_for + 1 if 0 < now.num_deleted == was.num_deleted else 0
+        self.holed_at_restart = now.num_deleted > 0 and (
+            past.holed_at_restart or (was.num_deleted == 0 and self.restarted)
+        )
         self.gapless_for = past.gapless_for + 1 if 0 == now.num_deleted == was.num_deleted else 0
 
     def meet_peers(self, *, peers_reached: int, shares_its_tip: bool, lost_an_anchor: bool) -> None:
@@ -127,7 +145,7 @@ class Replica:
         self.rewritten_to = first_known(self.peak.last_seq, past.rewritten_to) if was_rewritten else past.rewritten_to
         stands_short = (self.behind or self.regressed) and now.last_seq == self.was.last_seq and self.ran_through
         self.stuck_for = past.stuck_for + 1 if stands_short else 0
-        self.stuck = self.stuck_for >= (1 if self.was_running else 2)
+        self.stuck = self.stuck_for >= (1 if self.was_running else 2) and not self.is_filling
 
     def _has_another_tip(self) -> bool:
         return self.tip_is_message and self.now.last_seq <= self.peak.last_seq and self.now.last_ts > self.peak.last_ts
@@ -148,7 +166,7 @@ class Replica:
             first_round=self.first_round,
             created=self.created,
             starting=self.server.starting,
-            counters=Counters(now.observed_at, now.first_seq, now.last_seq, now.messages, now.bytes, now.num_deleted),
+            counters=Counters(*(getattr(now, name) for name in Counters._fields)),
             peak=peak if known(now.last_seq) and in_order(*peak) > in_order(*self.peak) else self.peak,
             fall=self.fall,
             shed_at_restart=self.shed_at_restart,
@@ -159,6 +177,9 @@ class Replica:
             stuck_for=self.stuck_for,
             holed_for=self.holed_for,
             gapless_for=self.gapless_for,
+            holed_at_restart=self.holed_at_restart,
+            raft_group=now.raft_group or self.past.raft_group,
+            joined_at=self.joined_at,
         )
 
 

@@ -1,18 +1,26 @@
 """A stream as a whole in one capture, also in one where no server lists it. This is what a rule is given."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant, first_known, greatest, known, least
 from acklake.facts.rows import ConsumerRow, ContentRow, ReadingRow, ReplicaRow, SourceRow, TipRow
 from acklake.rules.sight import Sight
+from acklake.rules.state.deliveries import Consumer, ConsumerPast
+from acklake.rules.state.gaps import Gap, gaps_of
 from acklake.rules.state.group import Group
-from acklake.rules.state.health import TRAIL_LENGTH, Budget, Health, Step
+from acklake.rules.state.health import TRAIL_LENGTH, Health, Step
+from acklake.rules.state.identity import CREATED_SLACK, carries_on
 from acklake.rules.state.links import LinkPast, links_of
+from acklake.rules.state.policy import Policy
 from acklake.rules.state.positions import FORGET_CONSUMER_AFTER, PositionPast, consumers_of
-from acklake.rules.state.replicas import CREATED_SLACK, ReplicaPast
+from acklake.rules.state.removals import unexplained_count
+from acklake.rules.state.replicas import Replica, ReplicaPast
 from acklake.rules.state.servers import Round
 from acklake.rules.state.spans import spans_of
+
+FORGET_LEADERLESS_AFTER = 12  # captures without a consumer's leader, after which its deliveries are counted anew
 
 
 class Listing(NamedTuple):
@@ -24,6 +32,14 @@ class Listing(NamedTuple):
     first_seq: int = UNKNOWN
     last_seq: int = UNKNOWN
     messages: int = UNKNOWN
+    at: Instant = UNKNOWN
+    clustered: bool = True
+    raft_group: str | None = None
+    num_replicas: int = UNKNOWN
+    deny_delete: bool | None = None
+    deny_purge: bool | None = None
+    window_s: float = UNKNOWN
+    at_risk_bound: int = UNKNOWN
 
 
 class StreamPast(NamedTuple):
@@ -39,6 +55,13 @@ class StreamPast(NamedTuple):
     replicas: tuple[ReplicaPast, ...] = ()
     positions: tuple[PositionPast, ...] = ()
     links: tuple[LinkPast, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    consumers: tuple[ConsumerPast, ...] = ()
+    requests: tuple[str, ...] = ()  # the kinds that were heard with its last listing, or since
+    was_heard: bool = False  # every request since its last listing would have been heard
+    removed_by_request_at: Instant = UNKNOWN  # when messages last left a running replica against its retention
+    compared_at: Instant = UNKNOWN  # or when it was first seen
+    most_replicas: int = UNKNOWN
 
 
 @dataclass
@@ -75,25 +98,28 @@ class StreamFacts:
 
 
 class Stream:
-    def __init__(self, facts: StreamFacts, round_: Round, past: StreamPast, budget: Budget | None) -> None:
-        self.account, self.name, self.round, self.past = facts.account, facts.name, round_, past
-        self.account_id, self.readings = facts.account_id, facts.readings
+    def __init__(self, facts: StreamFacts, round_: Round, past: StreamPast, policy: Policy) -> None:
+        self.account, self.account_id, self.name = facts.account, facts.account_id, facts.name
+        self.round, self.past, self.policy, self.readings = round_, past, policy, facts.readings
+        self.protection = next(iter(policy.protections), None)
         self.tips = sorted(facts.tips, key=lambda tip: (tip.at, tip.server))
         lost_anchors = {row.server for row in facts.contents if row.source == "anchor" and row.state == "replaced"}
-        self.group = group = Group(facts.replicas, round_, past.replicas, lost_anchors)
+        rows = [row for row in facts.replicas if row.server not in round_.stale]
+        self.group = group = Group(rows, round_, past.replicas, lost_anchors, past.listing.hosts)
         self.replicas = group.replicas
         self.listed = bool(group.replicas)
         self.store_reading = next((row for row in facts.readings if row.source == "store"), None)
         # Counters are weak evidence beside the messages themselves, which store folders give in full.
         self.unequal_pairs = [] if self.store_reading else group.unequal_pairs()
         self._find_hosts()
-        self._find_incarnation()
-        self.sight = group.sight(self.unequal_pairs) if self.listed and not self.absent else Sight.PARTIAL
+        self._find_requests()
+        kept = self._find_incarnation()
         self.consumers = consumers_of(facts.consumers, group, past.positions)
         self.positions = [position for copies in self.consumers.values() for position in copies]
         self.links = links_of(facts.sources, group, facts.origins, round_, self.first_round, past.links)
         self.spans = spans_of(facts.contents, group)
-        self.health = Health(group, self.trail, budget) if self.listed else None
+        self.health = Health(group, self.trail, next(iter(policy.budgets), None)) if self.listed else None
+        self._measure(kept)
 
     def _find_hosts(self) -> None:
         group, round_, before = self.group, self.round, self.past.listing
@@ -101,44 +127,95 @@ class Stream:
         # Every server of a NATS Streaming cluster holds every channel.
         self.hosts = round_.answered if self.is_streaming and group.clustered else group.members
         self.absent = (self.hosts & round_.listing_all) - group.holders
-        self.listing = before
-        if self.listed:
-            tip = group.tip
-            hosts = tuple(sorted(self.hosts))
-            self.listing = Listing(round_.number, hosts, group.storage, tip.first_seq, tip.last_seq, tip.messages)
-        last_hosts = set(self.listing.hosts)
-        self.departed_hosts = last_hosts - round_.answered if round_.seen_whole else set()
+        last_hosts = self.hosts if self.listed else set(before.hosts)
+        # A server that was in no meta group, such as a leaf, has not left this one.
+        self.departed_hosts = last_hosts - round_.answered if round_.seen_whole and before.clustered else set()
         self.restarted_hosts = round_.restarted_since(before.round) & set(before.hosts)
         without_it = last_hosts & (round_.listing_all | self.departed_hosts)
         self.gone = not self.listed and 2 * len(without_it) > len(last_hosts)
         self.strays = [each.name for each in self.replicas if each.detached and not each.server.starting]
+        # A server that was down when the stream was deleted keeps its copy until it has caught up with the cluster.
+        is_outvoted = 2 * len(self.absent) > len(self.hosts) and group.leader is None
+        self.is_left_over = is_outvoted and all(each.server.has_just_restarted for each in self.replicas)
 
-    def _find_incarnation(self) -> None:
-        group, past = self.group, self.past
+    def _find_requests(self) -> None:
+        round_, past, accounts = self.round, self.past, {self.account, self.account_id}
+        self.new_requests = {kind for name in accounts for kind in round_.requests.get((name, self.name), ())}
+        self.requests = self.new_requests.union(past.requests)
+        self.was_heard = past.was_heard and round_.heard_requests(accounts, round_.previous_at)
+
+    def _find_incarnation(self) -> StreamPast:
+        """Gives the past that this incarnation has."""
+        group, round_, past = self.group, self.round, self.past
         self.newest_created = greatest(past.newest_created, group.created)
-        self.made_anew = self.newest_created > past.newest_created + (CREATED_SLACK if self.restarted_hosts else 0)
+        is_newer = self.newest_created > past.newest_created + (CREATED_SLACK if self.restarted_hosts else 0)
+        self.made_anew = is_newer and not any(map(self._carries_on, group.attached))
         if self.made_anew or not known(past.first_round):
             created = first_known(group.created, least(*(each.now.created for each in self.replicas)))
-            past = StreamPast(first_round=self.round.number, created=created)
+            past = StreamPast(first_round=round_.number, created=created)
         self.first_round, self.created = past.first_round, past.created
-        is_leaderless = self.listed and group.is_replicated and group.leader is None
-        self.leaderless_for = past.leaderless_for + 1 if is_leaderless else 0
-        self.strayed_for = past.strayed_for + 1 if self.strays else 0
-        self.trail = (*past.trail[1 - TRAIL_LENGTH :], Step(self.round.snapshot.captured_at, group.head))
+        # Each change in the number of replicas begins with a moment in no Raft group.
+        self.is_rescaled = is_rescaled = group.num_replicas != past.listing.num_replicas
+        is_leaderless = self.listed and group.is_replicated and group.leader is None and not self.is_left_over
+        self.leaderless_for = round_.streak(0 if is_rescaled else past.leaderless_for, is_leaderless)
+        self.strayed_for = round_.streak(0 if is_rescaled or self.is_left_over else past.strayed_for, bool(self.strays))
+        self.trail = (*past.trail[1 - TRAIL_LENGTH :], Step(round_.snapshot.captured_at, group.head))
+        self.most_replicas = greatest(past.most_replicas, group.num_replicas)
+        return past
+
+    def _carries_on(self, replica: Replica) -> bool:
+        before = self.past.listing
+        return known(replica.past.round) or carries_on(replica.now, before.raft_group, before.last_seq, before.at)
+
+    def _measure(self, past: StreamPast) -> None:
+        group, now = self.group, self.round.snapshot.captured_at
+        is_compared = bool(self.unequal_pairs or past.gaps or len(group.attached) < len(group.replicas))
+        copies = list(self.consumers.values())
+        self.gaps = gaps_of(group, self.tips, copies, past.gaps) if is_compared and not self.store_reading else []
+        self.sight = group.sight(self.unequal_pairs) if self.listed and not self.absent else Sight.PARTIAL
+        self.sight = min(self.sight, Sight.WHOLE) if self.gaps else self.sight
+        self.compared_at = now if self.sight >= Sight.COMPARED else first_known(past.compared_at, now)
+        counts = {each.name: unexplained_count(each, self.delivered_through) for each in self.replicas}
+        self.removals = {name: count for name, count in counts.items() if count > 0}
+        self._consumer_pasts = {
+            each.name: each for each in past.consumers if self.round.recalls(each.round, FORGET_LEADERLESS_AFTER)
+        }
+        leaders = {each.now.consumer: each for each in self.positions if each.leads and each.is_answerable}
+        self.deliveries = [
+            Consumer(leader, group, past.gaps, self._consumer_pasts.get(name) or ConsumerPast(name), now)
+            for name, leader in leaders.items()
+        ]
+
+    def expired_for(self, consumer: Consumer) -> int:
+        """How many messages a limit has removed since the capture before, that a durable consumer was still owed."""
+        replica = consumer.replica
+        if (
+            not (consumer.gone_unread and consumer.now.is_durable)
+            or consumer.skipped
+            or "purge_requested" in self.requests
+        ):
+            return 0
+        # A purge moves consumers on, and a limit leaves them behind.
+        is_left_behind = consumer.now.delivered_seq + 1 < replica.now.first_seq
+        could_trim = replica.retention.may_have_trimmed(replica.now, replica.was.first_ts)
+        return (
+            consumer.gone_unread if could_trim and (is_left_behind or replica.retention.is_trimming(replica.now)) else 0
+        )
 
     @property
     def acked_through(self) -> int:
         """How far every consumer has acknowledged."""
         return least(*(greatest(*(each.now.ack_floor_seq for each in copies)) for copies in self.consumers.values()))
 
-    @property
+    @cached_property
     def delivered_through(self) -> int:
         """How far any consumer has been given messages."""
         return greatest(*(each.now.delivered_seq for each in self.positions))
 
     def remembered(self) -> StreamPast:
         round_, past = self.round, self.past
-        if not round_.recalls(self.listing.round):
+        listing = self._listing()
+        if not round_.recalls(listing.round):
             return StreamPast()
         replicas = {each.server: each for each in past.replicas if round_.recalls(each.round)}
         replicas |= {each.name: each.remembered() for each in self.group.all}
@@ -147,8 +224,11 @@ class Stream:
             for each in (*past.positions, *(position.remembered() for position in self.positions))
             if round_.recalls(each.round, FORGET_CONSUMER_AFTER)
         }
+        consumers = {each.now.consumer: each.remembered(self.expired_for(each)) for each in self.deliveries}
+        requests = self.new_requests if self.listed and not self.is_left_over else self.requests
+        was_asked = any(each.name in self.removals and not each.restarted for each in self.replicas)
         return StreamPast(
-            listing=self.listing,
+            listing=listing,
             first_round=self.first_round,
             created=self.created,
             newest_created=self.newest_created,
@@ -160,4 +240,21 @@ class Stream:
             replicas=tuple(replicas.values()),
             positions=tuple(positions.values()),
             links=tuple(link.remembered for link in self.links),
+            gaps=tuple(self.gaps),
+            consumers=tuple((self._consumer_pasts | consumers).values()),
+            requests=tuple(sorted(requests - {"delete_requested"} if self.made_anew else requests)),
+            was_heard=self.listed or self.was_heard,
+            removed_by_request_at=round_.snapshot.captured_at if was_asked else past.removed_by_request_at,
+            compared_at=self.compared_at,
+            most_replicas=self.most_replicas,
+        )
+
+    def _listing(self) -> Listing:
+        if not self.health:
+            return self.past.listing
+        group, tip, health = self.group, self.group.tip, self.health
+        return Listing(
+            *(self.round.number, tuple(sorted(self.hosts)), group.storage, tip.first_seq, tip.last_seq, tip.messages),
+            *(self.round.snapshot.captured_at, group.clustered, tip.raft_group, group.num_replicas),
+            *(tip.deny_delete, tip.deny_purge, health.window_s, health.at_risk_bound),
         )

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from acklake.facts.retention import LEAVES_NO_HOLES
 from acklake.model.readings import BY_TIME_ALONE, CLOCK_SLACK
-from acklake.rules.state.replicas import CREATED_SLACK
+from acklake.rules.state.identity import CREATED_SLACK
 
 STREAM = ("account", "stream")
 NO_SERVERS = "CAST(array() AS array<string>)"
