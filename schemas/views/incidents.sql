@@ -17,7 +17,9 @@ SELECT
     i.last_good_at, i.opened_at, i.last_seen_at, coalesce(i.resolved_at, r.resolved_at) AS resolved_at,
     i.opened_by, i.shown_by, i.ended_by,
     r.note AS resolution_note, muted.silenced_until, muted.silence_reason,
-    coalesce(i.cluster LIKE 'drill:%', false) AS is_drill
+    coalesce(i.cluster LIKE 'drill:%', false) AS is_drill,
+    i.account_id, coalesce(i.is_lower_bound, false) AS is_lower_bound, i.window_from, i.window_to,
+    coalesce(i.waits_for_report, false) AS waits_for_report
 FROM stored_incidents AS i
 LEFT JOIN resolutions AS r
     ON r.incident_id = i.incident_id

@@ -24,6 +24,7 @@ MOST_SLACK_BYTES = 12_000
 FIELDS = (
     *("incident_id", "rule", "level", "certainty", "cluster", "account", "stream", "consumer", "servers", "trusted"),
     *("from_seq", "to_seq", "messages", "summary", "last_good_at", "opened_at", "resolved_at"),
+    *("account_id", "is_lower_bound", "window_from", "window_to", "waits_for_report"),
 )
 
 

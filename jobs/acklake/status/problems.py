@@ -49,6 +49,11 @@ class Problem:
     opened_at: datetime | None = None
     resolved_at: datetime | None = None
     resolution_note: str | None = None
+    account_id: str | None = None
+    is_lower_bound: bool = False
+    window_from: datetime | None = None
+    window_to: datetime | None = None
+    waits_for_report: bool = False
 
     @property
     def is_incident(self) -> bool:

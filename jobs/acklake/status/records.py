@@ -44,6 +44,11 @@ class Incident:
     silenced_until: datetime | None
     silence_reason: str | None
     is_drill: bool
+    account_id: str | None
+    is_lower_bound: bool
+    window_from: datetime | None
+    window_to: datetime | None
+    waits_for_report: bool
     level: str | None  # what it counts for in the verdict. None if it is closed or silenced, or fails no suite
     why_no_level: str
 
@@ -89,6 +94,11 @@ class Finding:
     last_good_at: datetime | None
     opened_at: datetime | None
     resolved_at: datetime | None
+    account_id: str | None
+    is_lower_bound: bool | None
+    window_from: datetime | None
+    window_to: datetime | None
+    waits_for_report: bool | None
 
     @property
     def label(self) -> str:
