@@ -90,13 +90,23 @@ def s3(tmp_path_factory):
         server.stop()
 
 
+def unpacked(name, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    with tarfile.open(ROOT / "tests" / "data" / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / name
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     """Recordings of real servers: a folder per case, with a folder per round and `truth.json`."""
-    folder = tmp_path_factory.mktemp("corpus")
-    with tarfile.open(ROOT / "tests" / "data" / "snapshots.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "snapshots"
+    return unpacked("snapshots", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def live(tmp_path_factory):
+    """As `corpus`, with publishers and consumers that never stop, and each server's log in `logs/`."""
+    return unpacked("live", tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
