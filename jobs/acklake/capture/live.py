@@ -17,7 +17,7 @@ from acklake.lake.raw import Capture, Reject
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
 
-__all__ = ["Survey", "capture_cluster", "is_url", "survey_servers"]
+__all__ = ["Survey", "capture_cluster", "is_url", "survey_servers", "ways_in"]
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,22 @@ def capture_cluster(name: str | None, cluster: Cluster) -> Capture:
 
 def survey_servers(cluster: Cluster, *, named: bool) -> Survey:
     """Ask every server at once. Silent servers are recorded; only unusable settings raise an error."""
+    addresses, login = ways_in(cluster)
+    started = datetime.now(UTC)
+    records, rejects = asyncio.run(_read(addresses, cluster, login))
+    parts, silent = separate(_one_per_server(records), named=named)
+    return Survey([address.url for address in addresses], started, parts, silent, rejects)
+
+
+def ways_in(cluster: Cluster) -> tuple[list[Address], Cluster]:
+    """Where to ask, and the login for the client ports among those places."""
     addresses = [address for url in cluster.urls for address in parse_addresses(url)]
     # The NATS CLI's logins are for client ports. They are never sent to a monitoring port.
     login = cluster if addresses and all(address.is_http for address in addresses) else with_nats_defaults(cluster)
     addresses = addresses or [address for url in login.urls for address in parse_addresses(url, "nats")]
     if not addresses:
         raise AcklakeError("No server to ask. Give a URL such as http://HOST:8222, or --context, or set NATS_URL.")
-    started = datetime.now(UTC)
-    records, rejects = asyncio.run(_read(addresses, cluster, login))
-    parts, silent = separate(_one_per_server(records), named=named)
-    return Survey([address.url for address in addresses], started, parts, silent, rejects)
+    return addresses, login
 
 
 async def _read(addresses: list[Address], flags: Cluster, login: Cluster) -> tuple[list[ServerRecord], list[Reject]]:

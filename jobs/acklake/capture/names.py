@@ -40,9 +40,13 @@ def name_in(text: str, names: set[str]) -> str | None:
     return max(sorted(found), key=len, default=None)
 
 
+def is_unnamed(server: str) -> bool:
+    return bool(_SERVER_ID.fullmatch(server))
+
+
 def rename_unnamed(record: ServerRecord, name: str) -> None:
     """Give a lasting name to a server that has no server_name, so that it is the same server after a restart."""
-    if not _SERVER_ID.fullmatch(record.server):
+    if not is_unnamed(record.server):
         return
     groups = raft_groups(record)
     for account in record.jsz.account_details if record.jsz else []:

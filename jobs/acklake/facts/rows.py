@@ -189,11 +189,14 @@ class TipRow(NamedTuple):
     at: Instant
     created: Instant
     first_seq: int
+    first_ts: Instant
     last_seq: int
     last_ts: Instant
     messages: int
     leader: str | None
+    peers: int
     raft_group: str | None
+    saw_it_stop: bool | None
 
 
 class EventRow(NamedTuple):

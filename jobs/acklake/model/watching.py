@@ -32,11 +32,14 @@ class Tip(BaseModel):
     at: AwareDatetime  # by the watcher's clock
     created: Time = None
     first_seq: Count | None = None
+    first_ts: Time = None
     last_seq: Count
     last_ts: Time = None
     messages: Count | None = None
     leader: str | None = None
+    peers: Count | None = None
     raft_group: str | None = None
+    saw_it_stop: bool | None = None
 
 
 class Event(BaseModel):

@@ -19,6 +19,7 @@ from acklake.rules import (  # noqa: F401  # importing a module declares its rul
     replication,
     restarts,
     sources,
+    tips,
     unread,
 )
 from acklake.rules.finding import INFO, WARNING, Finding, cluster_rule, stream_rule
@@ -84,7 +85,7 @@ def step_stream(
     try:
         stream = Stream(facts, round_, state.past, policy)
         incidents, rows = _track_stream(state.incidents, stream, _news(stream_rule.findings(stream)))
-        followed = follow_restarts(state.restarts, stream, survived)
+        followed = follow_restarts(state.restarts, stream, tips.survived)
         after = StreamState(facts.account, facts.account_id, stream.remembered(), incidents, followed.restarts)
         return after, rows, Totals.of(stream, followed)
     except Exception as error:  # counters that nobody foresaw must not cost the other streams their verdict
@@ -100,10 +101,6 @@ def step_cluster(
     sight = Sight.PARTIAL if len(round_.answered) < round_.size else Sight.IDENTICAL
     sighting = Sighting(round_.snapshot, sight, is_restored=totals.doubt_was_cleared)
     return track(incidents, sighting, cluster_rule.findings(Cluster(round_, totals, policy.protections)))
-
-
-def survived(stream: Stream, server: str) -> bool:
-    return False  # TEMP
 
 
 def _news(findings: list[Finding]) -> list[Finding]:

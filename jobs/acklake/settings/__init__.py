@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from acklake.errors import AcklakeError, FormatError
 from acklake.settings.notify import Alerts, Mail, Metrics, Report, Webhook
-from acklake.settings.operations import Connections, Drills, Retention, Schedules, Sweep
+from acklake.settings.operations import Connections, Drills, Retention, Schedules, Sweep, Watch
 from acklake.settings.section import Place, Section
 from acklake.settings.variables import refuse_unknown_variables, variable_source
 from acklake.text.decoding import decode_text
@@ -136,6 +136,7 @@ class Settings(BaseSettings):
     budgets: list[Budget] = Field(default_factory=list)
     protected: list[Protected] = Field(default_factory=list)
     schedules: Schedules = Schedules()
+    watch: Watch = Watch()
     connections: Connections = Connections()
     sweep: Sweep = Sweep()
     drills: Drills = Drills()

@@ -19,6 +19,14 @@ class Schedules(Section):
     drills: str = "17 4 * * 0"
 
 
+class Watch(Section):
+    """How `acklake watch` paces itself."""
+
+    look_every_s: float = Field(1, ge=0.1, le=30)  # at most; it slows down by itself
+    capture_every_s: float = Field(300, ge=1, le=86_400)
+    spool_mb: float = Field(256, gt=0)  # for each cluster, while the lake is away
+
+
 class Connections(Section):
     """The ids of the Airflow connections from which the DAGs take credentials."""
 

@@ -28,7 +28,7 @@ class Connection:
         self.server_id: str | None = None  # of the server at the address, once connected
         self._options = client_options(address, login)
         self._on_problem = on_problem
-        self._was_refused = False
+        self.was_refused = False
 
     async def open(self) -> None:
         try:
@@ -61,9 +61,9 @@ class Connection:
 
     async def _on_error(self, error: Exception) -> None:
         # A server hangs up on a login that it refuses, and that error tells less.
-        if not self._was_refused:
+        if not self.was_refused:
             problem = self._explain(error)
-            self._was_refused = problem == _REFUSED
+            self.was_refused = problem == _REFUSED
             self._on_problem(problem)
 
     def _explain(self, error: Exception) -> str:

@@ -22,7 +22,7 @@ _USE_MONITORING_PORT = "give the URL of the server's monitoring port, usually ht
 _SPEAKS_NATS = "this port speaks NATS, not HTTP (a client port takes nats:// and a system-account login)"
 
 
-class _NoAnswer(Exception):
+class NoAnswer(Exception):
     """The server could not be reached, or would not let us in."""
 
 
@@ -30,12 +30,16 @@ async def read_ports(
     addresses: Sequence[Address], cluster: Cluster, timeout_s: float
 ) -> tuple[list[ServerRecord], list[Reject]]:
     """A record for each address, all asked at once."""
-    secure = any(address.url.startswith("https") for address in addresses)
-    connector = aiohttp.TCPConnector(ssl=tls_context(cluster) if secure else True, limit=0)
-    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s)) as session:
-        ports = [_Port(session, address, _authorization(address, cluster)) for address in addresses]
+    async with http_session(addresses, cluster, timeout_s) as session:
+        ports = [Port(session, address, cluster) for address in addresses]
         records = await asyncio.gather(*(port.read() for port in ports))
     return records, [port.reject for port in ports if port.reject]
+
+
+def http_session(addresses: Sequence[Address], cluster: Cluster, timeout_s: float) -> aiohttp.ClientSession:
+    secure = any(address.url.startswith("https") for address in addresses)
+    connector = aiohttp.TCPConnector(ssl=tls_context(cluster) if secure else True, limit=0, use_dns_cache=False)
+    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s))
 
 
 def _authorization(address: Address, cluster: Cluster) -> dict[str, str]:
@@ -46,17 +50,17 @@ def _authorization(address: Address, cluster: Cluster) -> dict[str, str]:
     return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password or ''}".encode()).decode()}
 
 
-class _Port:
-    def __init__(self, session: aiohttp.ClientSession, address: Address, headers: dict[str, str]) -> None:
+class Port:
+    def __init__(self, session: aiohttp.ClientSession, address: Address, cluster: Cluster) -> None:
         self.session = session
         self.address = address
-        self.headers = headers
+        self.headers = _authorization(address, cluster)
         self.reject: Reject | None = None
 
     async def read(self) -> ServerRecord:
         try:
             record = await (self._read_streaming() if self.address.streaming else self._read_either())
-        except _NoAnswer as error:
+        except NoAnswer as error:
             record = ServerRecord(server="", error=str(error))
         except FormatError as error:
             record = ServerRecord(server="", error=f"the reply cannot be used: {error}; {_USE_MONITORING_PORT}")
@@ -80,11 +84,11 @@ class _Port:
         jsz = await self._get(jetstream.JSZ_QUERY)
         record = jetstream.reduce_jsz([jsz])
         if jetstream.lists_too_few(record):
-            with suppress(_NoAnswer, FormatError):
+            with suppress(NoAnswer, FormatError):
                 again = await self._get(jetstream.JSZ_QUERY)
                 jsz, record = again, jetstream.reduce_jsz([again])
         # Asked second, on the same connection, so that a load balancer most likely leads to the same server.
-        with suppress(_NoAnswer, FormatError):
+        with suppress(NoAnswer, FormatError):
             identity = jetstream.validate(jetstream.Identity, await self._get("varz"))
             if identity.server_id == jsz["server_id"]:
                 jetstream.identify(record, identity)
@@ -93,7 +97,7 @@ class _Port:
     async def _is_streaming(self) -> bool:
         try:
             return streaming.endpoint_of(await self._get("streaming/serverz")) == "serverz"
-        except (_NoAnswer, FormatError):
+        except (NoAnswer, FormatError):
             return False
 
     async def _read_streaming(self) -> ServerRecord:
@@ -109,36 +113,39 @@ class _Port:
             pages.append(await self._get(f"{streaming.CHANNELS_QUERY}&{page}"))
         serverz, storez = await self._get("streaming/serverz"), None
         if any(page.get("server_id") != serverz.get("server_id") for page in pages):
-            raise _NoAnswer("the replies came from different servers; give each server's own URL, not a balancer's")
+            raise NoAnswer("the replies came from different servers; give each server's own URL, not a balancer's")
         # A standby has no store to tell about.
         if serverz.get("state") != "FT_STANDBY":
-            with suppress(_NoAnswer, FormatError):
+            with suppress(NoAnswer, FormatError):
                 storez = await self._get("streaming/storez")
         return streaming.reduce_streaming(serverz, pages, storez, unnamed=self.address.url)
 
     async def _get(self, endpoint: str) -> Document:
+        return parse_document(await self.fetch(endpoint))
+
+    async def fetch(self, endpoint: str) -> bytes:
         url = f"{self.address.url}/{endpoint}"
         try:
             # A redirect would take the password, and our trust, to a place that the user did not name.
             async with self.session.get(url, headers=self.headers, allow_redirects=False) as response:
                 _check_status(response.status)
-                return parse_document(await _body(response))
+                return await _body(response)
         except TimeoutError:
             seconds = self.session.timeout.total
-            raise _NoAnswer(f"no answer within {seconds:g} s; check the server, or raise the timeout") from None
+            raise NoAnswer(f"no answer within {seconds:g} s; check the server, or raise the timeout") from None
         except aiohttp.ClientResponseError as error:
             raise FormatError(_SPEAKS_NATS if "INFO {" in error.message else "it is not HTTP") from None
         except aiohttp.ClientPayloadError:
             raise FormatError("it is cut off or damaged") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise _NoAnswer(connection_problem(error)) from None
+            raise NoAnswer(connection_problem(error)) from None
 
 
 def _check_status(status: int) -> None:
     if status in (401, 403):
-        raise _NoAnswer(f"the login was refused with HTTP {status}; check --user and --password")
+        raise NoAnswer(f"the login was refused with HTTP {status}; check --user and --password")
     if status >= 500:
-        raise _NoAnswer(f"HTTP {status}; check the server, and any proxy in front of it")
+        raise NoAnswer(f"HTTP {status}; check the server, and any proxy in front of it")
     if status != 200:
         raise FormatError(f"it is HTTP {status}")
 

@@ -100,7 +100,7 @@ class _WayIn(Connection):
             return
         sender = None
         try:
-            envelope = parse_document(_inflate(message.data))
+            envelope = parse_document(inflate(message.data))
             sender, body = jetstream.open_envelope(envelope)
             if not sender:
                 raise FormatError("it is not from a NATS server")
@@ -148,7 +148,7 @@ def _is_whole(members: dict[str, Group | None]) -> bool:
     return len(groups.keys() | offline) >= max((group.cluster_size or 0 for group in groups.values()), default=0)
 
 
-def _inflate(data: bytes) -> bytes:
+def inflate(data: bytes) -> bytes:
     if not data.startswith(b"\x1f\x8b"):
         return data
     try:

@@ -14,7 +14,7 @@ from acklake.model.snapshot import ServerRecord, Stream
 STREAM = "ACKLAKE_CANARY"
 SUBJECT = "acklake.canary"
 ACKS_PER_CAPTURE = 5
-KEPT_ACKS = 300  # five hours of them, at five minutes
+KEPT_ACKS = 300  # five hours of them from `collect`, and five minutes from `watch`
 # Far more than are looked for, so that retention never explains a missing one.
 STREAM_LIMITS = {"max_msgs": 10_000, "max_bytes": 4 << 20}
 

@@ -3,15 +3,16 @@
 import gzip
 import hashlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
 from pydantic import ValidationError
 
+from acklake.capture.probes import canary
 from acklake.capture.probes.account import probe_account
-from acklake.capture.probes.progress import Progress
+from acklake.capture.probes.progress import Lead, Progress, StreamProgress
 from acklake.capture.snapshot import with_readings
 from acklake.lake.raw import ACKS_FILE, Capture, server_records
 from acklake.lake.state import all_state, delete_state, get_state, put_state
@@ -33,6 +34,20 @@ class Probing:
         waiting = all_state(storage, "unchecked_ledgers") if cluster.probes else []
         self._ledger_ids = sorted(ledger["capture_id"] for ledger in waiting if ledger.get("cluster") == name)
         self._progress = {probe.account: self._load(probe.account) for probe in cluster.probes}
+
+    def look_for(self, leads: Sequence[Lead], canary_acks: Mapping[str, Sequence[Ack]]) -> None:
+        """Add what a watcher has seen since the last capture. The canary's acks are by the probe's account."""
+        for probe in self.cluster.probes:
+            streams = self._progress[probe.account].streams
+            for lead in (lead for lead in leads if probe.anchors and probe.account in lead.accounts):
+                known = streams.get(lead.stream)
+                if not (known and known.identity and known.identity.shares_a_mark(lead.identity)):
+                    known = streams[lead.stream] = StreamProgress(identity=lead.identity)
+                if lead.anchor not in (*known.anchors, *known.confirmed):
+                    known.anchors.append(lead.anchor)
+            if known := streams.get(canary.STREAM):
+                acks = [*known.canary_acks, *canary_acks.get(probe.account, ())]
+                known.canary_acks = acks[-canary.KEPT_ACKS :]
 
     def read(self, capture: Capture) -> Capture:
         servers = server_records(capture) if self.cluster.probes else []

@@ -1,6 +1,7 @@
 """What one capture's probes leave for the next. Losing it costs a comparison, and never makes a finding."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -13,6 +14,15 @@ class Anchor(BaseModel):
 
     seq: int
     time: datetime
+
+
+class Lead(NamedTuple):
+    """What a watcher knows that a stream held, for the probes to look for."""
+
+    accounts: tuple[str | None, ...]  # the name and the id
+    stream: str
+    identity: Identity
+    anchor: Anchor
 
 
 class Dispute(BaseModel):

@@ -1,0 +1,68 @@
+"""A survey of the servers together with what the watcher saw before it, and how the two become captures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
+
+from acklake.capture.clusters.parts import Part, domain_of
+from acklake.capture.live import Survey
+from acklake.capture.snapshot import packed_lines
+from acklake.facts.flatten import EVENTS_FILE, TIPS_FILE, WATCHED_FILE
+from acklake.lake.raw import Capture
+from acklake.model.watching import Event, Tip, WatchedSpan
+
+
+@dataclass
+class ServerSeen:
+    domain: str | None
+    name: str
+    server_id: str
+    tips: list[Tip]
+    starts: list[Event]
+    spans: list[WatchedSpan]
+
+
+class Observation(BaseModel):
+    """It has no cluster name yet, since only the lake can give one. So it can wait in the spool."""
+
+    survey: Survey
+    servers: list[ServerSeen]
+    events: list[Event]
+    listened: list[WatchedSpan]
+    is_urgent: bool
+
+    def added_to(self, captures: Sequence[Capture], parts: Sequence[Part]) -> list[Capture]:
+        """`parts` has each capture's servers. The first is of the cluster that was asked for."""
+        files: list[dict[str, list[BaseModel]]] = [{TIPS_FILE: [], EVENTS_FILE: [], WATCHED_FILE: []} for _ in parts]
+        homes: dict[str | None, int] = {}
+        for seen in self.servers:
+            if home := _home(seen, parts):
+                place, name = home
+                homes[seen.name] = min(place, homes.get(seen.name, place))
+                for file, rows in ((TIPS_FILE, seen.tips), (EVENTS_FILE, seen.starts), (WATCHED_FILE, seen.spans)):
+                    files[place][file] += (
+                        rows if name == seen.name else [row.model_copy(update={"server": name}) for row in rows]
+                    )
+        for event in self.events:
+            files[homes.get(event.server, 0)][EVENTS_FILE].append(event)
+        files[0][WATCHED_FILE] += self.listened
+        return [
+            replace(
+                capture, files={**capture.files, **{name: packed_lines(rows) for name, rows in own.items() if rows}}
+            )
+            for capture, own in zip(captures, files, strict=True)
+        ]
+
+
+def _home(seen: ServerSeen, parts: Sequence[Part]) -> tuple[int, str] | None:
+    """The place of the server's capture, and its name there. None for a leaf of which nothing answered."""
+    for place, part in enumerate(parts):
+        for record in part:
+            if record.jsz and record.jsz.server_id == seen.server_id:
+                return place, record.server
+    fitting = [
+        place for place, part in enumerate(parts) if domain_of(part) == seen.domain or not any(r.jsz for r in part)
+    ]
+    naming = [place for place in fitting if any(record.server == seen.name for record in parts[place])]
+    return ((naming or fitting)[0], seen.name) if fitting else None

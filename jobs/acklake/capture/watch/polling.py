@@ -1,0 +1,125 @@
+"""Looks at every server's tips, for ever. Each address has a loop of its own, so that a hung one delays no other."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+
+from nats import errors
+from nats.aio.msg import Msg
+
+from acklake.capture import jetstream
+from acklake.capture.live import ways_in
+from acklake.capture.names import is_unnamed
+from acklake.capture.nats.addresses import Address
+from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S, Connection
+from acklake.capture.nats.monitoring import NoAnswer, Port, http_session
+from acklake.capture.nats.system_account import JSZ, inflate
+from acklake.capture.watch.memory import Memory
+from acklake.capture.watch.replies import Envelope, Reply
+from acklake.errors import AcklakeError, FormatError
+from acklake.settings import Cluster
+
+log = logging.getLogger(__name__)
+
+QUERY = f"jsz?accounts=true&streams=true&raft=true&limit={jetstream.ALL_ACCOUNTS}"
+REQUEST = json.dumps({"accounts": True, "streams": True, "raft": True, "limit": jetstream.ALL_ACCOUNTS}).encode()
+RETRY_S = 0.25  # a server that comes back takes writes within a second or two
+RETRY_REFUSED_S = 5
+RECONNECT_AFTER_S = 60  # so that a host name which leads elsewhere is followed
+
+
+class Polling:
+    """Why a server does not answer is not told here. The next capture records that."""
+
+    def __init__(self, cluster: Cluster, memory: Memory) -> None:
+        self._cluster, self._memory = cluster, memory
+        self._addresses, self._login = ways_in(cluster)
+        self._timeout_s = self._login.timeout_s or DEFAULT_TIMEOUT_S
+        self._reached_until: list[dict[str, float]] = [{} for _ in self._addresses]  # by address and server id
+
+    def loops(self) -> list[Coroutine[None, None, None]]:
+        return [self._poll(place) for place, address in enumerate(self._addresses) if not address.streaming]
+
+    async def _poll(self, place: int) -> None:
+        address = self._addresses[place]
+        while True:
+            try:
+                await (self._poll_port(address) if address.is_http else self._poll_account(place))
+            except (NoAnswer, TimeoutError, errors.Error, OSError):
+                await asyncio.sleep(RETRY_S)
+            except (FormatError, AcklakeError, ValueError):
+                log.debug("%s gives no tips", address.url, exc_info=True)
+                await asyncio.sleep(RETRY_REFUSED_S)
+
+    async def _poll_port(self, address: Address) -> None:
+        names: dict[str, str] = {}  # by server id
+        async with http_session([address], self._cluster, self._timeout_s) as session:
+            port, opened = Port(session, address, self._cluster), time.monotonic()
+            while (asked := time.monotonic()) < opened + RECONNECT_AFTER_S:
+                reply = Reply.model_validate_json(await port.fetch(QUERY))
+                if reply.disabled:
+                    raise NoAnswer
+                if reply.server_id not in names:
+                    names[reply.server_id] = self._memory.name_of(reply.server_id) or await _name(port, reply)
+                interval_s = self._memory.record(names[reply.server_id], reply, asked)
+                del reply
+                await asyncio.sleep(_until_next(interval_s))
+
+    async def _poll_account(self, place: int) -> None:
+        """One request reaches every server. Another address asks only while no earlier one leads to its server."""
+        problems: list[str] = []
+        connection = Connection(self._addresses[place], self._login, problems.append)
+        reached_until = self._reached_until[place] = {}
+        intervals: dict[str, float] = {}
+        unanswered_since: float | None = None
+
+        async def on_reply(message: Msg) -> None:
+            nonlocal unanswered_since
+            with suppress(FormatError, ValueError):
+                envelope = Envelope.model_validate_json(inflate(message.data))
+                name, reply, unanswered_since = envelope.server.name, envelope.data, None
+                if is_unnamed(name) and reply.server_id == connection.server_id:
+                    name = connection.address.url
+                asked = int(message.subject.rpartition(".")[2]) / 1e9
+                if not reply.disabled:
+                    intervals[name] = self._memory.record(name, reply, asked)
+                reached_until[reply.server_id] = time.monotonic() + 2 * self._memory.slowest_s + 0.5
+
+        try:
+            await connection.open()
+            if not connection.server_id:
+                raise FormatError(problems[-1]) if connection.was_refused else NoAnswer
+            inbox, client = connection.client.new_inbox(), connection.client
+            await client.subscribe(f"{inbox}.*", cb=on_reply)
+            # A power cut closes no connection, so only the lack of replies tells of it.
+            while not (unanswered_since and time.monotonic() > unanswered_since + self._timeout_s):
+                earlier = (each.get(connection.server_id, 0) for each in self._reached_until[:place])
+                if max(earlier, default=0) < time.monotonic():
+                    unanswered_since = unanswered_since or time.monotonic()
+                    await client.publish(JSZ, REQUEST, f"{inbox}.{time.monotonic_ns()}", {"Accept-Encoding": "gzip"})
+                elif client.is_closed:
+                    return
+                await asyncio.sleep(0.05)  # for the quick replies, which may ask for haste
+                hurried = [each for each in intervals.values() if each < self._memory.look_every_s]
+                await asyncio.sleep(_until_next(max(hurried, default=self._memory.slowest_s)))
+        finally:
+            reached_until.clear()
+            await connection.close()
+
+
+async def _name(port: Port, reply: Reply) -> str:
+    try:
+        identity = jetstream.Identity.model_validate_json(await port.fetch("varz"))
+    except (FormatError, ValueError):  # a proxy may pass nothing but /jsz
+        return port.address.url
+    if identity.server_id != reply.server_id:
+        raise NoAnswer
+    return port.address.url if is_unnamed(identity.server_name) else identity.server_name
+
+
+def _until_next(interval_s: float) -> float:
+    """Looks fall on whole multiples of the interval, so that all replicas are seen at nearly the same instant."""
+    return interval_s - time.monotonic() % interval_s
