@@ -5,6 +5,7 @@ Run it from the checkout: python -m benchmarks.watch_cost, and for the memory ov
 
 import argparse
 import asyncio
+import itertools
 import signal
 import statistics
 import tempfile
@@ -45,6 +46,19 @@ def publish(cluster: Any, streams: int, seconds: float) -> list[float]:
         return taken
 
     return list(cluster.run(work))
+
+
+def keep_all_moving(cluster: Any, streams: int, seconds: float) -> None:
+    """A message to every stream every ten seconds, which keeps the watcher's memory of tips full."""
+
+    async def work(connection: Client) -> None:
+        end = time.monotonic() + seconds
+        for second in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+            for number in range(second % 10, streams, 10):
+                await connection.publish(f"S{number}", bytes(100))
+            await asyncio.sleep(1)
+
+    cluster.run(work)
 
 
 def cpu_s(processes: list[psutil.Process]) -> float:
@@ -93,7 +107,7 @@ def main() -> None:
             print(f"pids: servers {[server.pid for server in servers]}, watcher {watcher.pid}", flush=True)
             for minute in range(1, options.minutes + 1):
                 before = cpu_s([watcher])
-                publish(cluster, streams, 60)
+                keep_all_moving(cluster, streams, 60)
                 share = 100 * (cpu_s([watcher]) - before) / 60
                 print(f"minute {minute}: {watcher.memory_info().rss / 1e6:.0f} MB, {share:.1f}% of a core", flush=True)
             if not options.minutes:
