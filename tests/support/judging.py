@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from acklake.lake.raw import land
+from acklake.lake.raw import inbox, land, read_manifest
 from acklake.lake.storage.base import FolderStorage
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.in_process import judge_in_process
@@ -32,12 +32,21 @@ class Judged:
         return [row for row in self.findings if row["rule"] == rule and not (alarms_only and row["severity"] == "info")]
 
 
-def judge_captures(captures, *, rules_may_fail=False, **settings):
+def judge_captures(captures, **options):
     with tempfile.TemporaryDirectory() as folder:
         storage = FolderStorage(Path(folder))
-        manifests = [land(storage, capture)[0] for capture in captures]
-        batch = plan_batch(manifests, {}, lambda *_: [])
-        tables = judge_in_process(storage, manifests, batch, Settings(**settings))
+        return _judge(storage, [land(storage, capture)[0] for capture in captures], **options)
+
+
+def judge_landed(lake, **options):
+    """All that commands have landed in a folder."""
+    storage = FolderStorage(Path(lake))
+    return _judge(storage, [read_manifest(storage, capture_id) for capture_id in inbox(storage)], **options)
+
+
+def _judge(storage, manifests, *, rules_may_fail=False, **settings):
+    batch = plan_batch(manifests, {}, lambda *_: [])
+    tables = judge_in_process(storage, manifests, batch, Settings(**settings))
     rounds = {row["capture_id"]: row["round"] for row in batch.rounds}
     clusters = defaultdict(lambda: Judged([], [], [], []))
     for field, table, capture in (

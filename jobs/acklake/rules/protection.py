@@ -15,8 +15,8 @@ def breached(stream: Stream) -> Iterator[Finding]:
         return
     group, before, protected = stream.group, stream.past.listing, f"The protected stream {stream.name}"
     if ((stream.gone or stream.made_anew) and not stream.past.was_gone) or "delete_requested" in stream.new_requests:
-        held = f"with the {before.messages:,} messages that it held"
-        yield Finding(CRITICAL, f"{protected} was deleted or lost, {held}.", messages=before.messages, is_loss=True)
+        summary = f"{protected} was deleted or lost, with at least {counted(before.messages, 'message')}."
+        yield Finding(CRITICAL, summary, messages=before.messages, is_lower_bound=True, is_loss=True)
     wanted = first_known(stream.protection.replicas, stream.most_replicas)
     if group.num_replicas < wanted:
         yield Finding(CRITICAL, f"{protected} asks for {group.num_replicas} of its {wanted} replicas.")
@@ -25,7 +25,7 @@ def breached(stream: Stream) -> Iterator[Finding]:
     if removed or stream.removals.keys() == group.members != set():
         count = max(stream.removals.values())
         summary = f"{protected} has had at least {counted(count, 'message')} purged or deleted."
-        yield Finding(CRITICAL, summary, messages=count, is_loss=True)
+        yield Finding(CRITICAL, summary, messages=count, is_lower_bound=True, is_loss=True)
     elif "purge_requested" in stream.new_requests:
         yield Finding(CRITICAL, f"{protected} was purged.", is_loss=True)
     for consumer in stream.deliveries:
@@ -38,6 +38,7 @@ def breached(stream: Stream) -> Iterator[Finding]:
                 from_seq=consumer.unread_from,
                 to_seq=consumer.replica.now.first_seq - 1,
                 messages=consumer.gone_unread,
+                is_lower_bound=True,
                 is_loss=True,
             )
 

@@ -41,6 +41,7 @@ def removed_from_all(stream: Stream) -> Iterator[Finding]:
         from_seq=min(each.was.first_seq for each in stream.replicas),
         to_seq=tip.last_seq if in_the_middle or tip.first_seq == before.first_seq else tip.first_seq - 1,
         messages=count,
+        is_lower_bound=True,
         is_loss=True,
     )
 

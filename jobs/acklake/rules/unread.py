@@ -31,6 +31,7 @@ def consumer_skipped(stream: Stream) -> Iterator[Finding]:
                 from_seq=from_seq,
                 to_seq=now.delivered_seq,
                 messages=skipped,
+                is_lower_bound=True,
                 is_loss=True,
             )
 
@@ -50,6 +51,7 @@ def expired_unread(stream: Stream) -> Iterator[Finding]:
                 from_seq=from_seq,
                 to_seq=consumer.replica.now.first_seq - 1,
                 messages=past.expired + expired,
+                is_lower_bound=True,
                 waits_for_report=True,
             )
         elif past.expired:
