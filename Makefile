@@ -27,6 +27,7 @@ lint: dev
 
 docs: runtime
 	$(BIN)/python -m infra.write_tables_page
+	$(BIN)/python -m infra.write_commands_page
 
 runtime:
 	@bash infra/install-python.sh --no-dev

@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from acklake.model.catalogue import rules
-from acklake.settings import Budget, Probe, Settings
+from acklake.settings import Budget, Probe, Protected, Settings
+from infra import write_commands_page
 from infra.write_tables_page import PAGE, RULES_PAGE, page, rules_page
 from tests.support.processes import ROOT
 
@@ -20,6 +21,10 @@ def parts(heading, text):
 
 def test_the_tables_page_is_current():
     assert PAGE.read_text() == page(), "Run `make docs`."
+
+
+def test_the_command_reference_is_current():
+    assert write_commands_page.PAGE.read_text() == write_commands_page.page(), "Run `make docs`."
 
 
 def test_the_index_of_rules_is_current():
@@ -42,7 +47,7 @@ def test_every_setting_is_described():
             yield from names(field.annotation) if is_section else [name]
 
     manual = "".join(path.read_text() for path in PAGES)
-    settings = (*names(Settings), *names(Budget), *names(Probe))
+    settings = (*names(Settings), *names(Budget), *names(Probe), *names(Protected))
     assert [name for name in settings if not re.search(rf"\b{name}\b", manual)] == []
 
 
