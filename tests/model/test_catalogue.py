@@ -49,11 +49,6 @@ def test_each_family_is_a_shipped_suite_and_has_rules():
     assert {rule.family for rule in rules().values()} == set(Family) <= set(packaged_texts("expectations", ".json"))
 
 
-def test_each_rule_is_named_by_the_suite_of_its_family():
-    suites = packaged_texts("expectations", ".json")
-    assert [name for name, rule in rules().items() if f"'{name}'" not in suites[rule.family]] == []
-
-
 def test_the_rules_about_the_set_up_are_the_standing_ones():
     assert [name for name, rule in rules().items() if rule.is_standing] == list(STANDING_RULES)
 

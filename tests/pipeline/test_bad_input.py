@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import run_command
+from tests.support.lakes import write_run
 from tests.support.processes import free_port
 
 FILES = {
@@ -87,9 +88,9 @@ def test_a_missing_bucket(s3, monkeypatch, command):
     assert "The bucket not-made does not exist" in one_line(outcome.err)
 
 
-def test_no_java_says_what_to_install(corpus, tmp_path):
+def test_no_java_says_what_to_install(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"} | {"PATH": str(tmp_path)}
-    command = [sys.executable, "-m", "acklake", "check", corpus / "healthy-kv-2.15.1"]
+    command = [sys.executable, "-m", "acklake", "check", write_run("store")]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 3
     assert "Install Java 17" in one_line(done.stderr)

@@ -1,7 +1,7 @@
 """The tables' schemas, read from `schemas/`."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from acklake.lake.packaged import packaged_texts
@@ -15,6 +15,17 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Contract:
+    """What every row must keep to, beside its types. Only what acklake's own code ensures, whatever the input."""
+
+    unique: bool = True  # whether the key is tested, which takes a shuffle
+    required: list[str] = field(default_factory=list)
+    not_empty: list[str] = field(default_factory=list)
+    values: dict[str, list[str]] = field(default_factory=dict)
+    at_least: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Schema:
     name: str
     grain: str
@@ -23,6 +34,7 @@ class Schema:
     columns: tuple[Column, ...]
     properties: tuple[tuple[str, str], ...] = ()  # Delta's table properties
     sort_by: str | None = None  # each file is sorted by it, so that a query for one value skips the rest
+    contract: Contract = field(default_factory=Contract, compare=False)
 
     @property
     def names(self) -> list[str]:
@@ -59,4 +71,5 @@ def _parse(name: str, text: str) -> Schema:
     columns = tuple(Column(column, kind, meaning) for column, (kind, meaning) in table["columns"].items())
     properties = tuple(table.get("properties", {}).items())
     partition_by = tuple(table.get("partition_by", ()))
-    return Schema(name, table["grain"], tuple(table["key"]), partition_by, columns, properties, table.get("sort_by"))
+    key, contract = tuple(table["key"]), Contract(**table.get("contract", {}))
+    return Schema(name, table["grain"], key, partition_by, columns, properties, table.get("sort_by"), contract)

@@ -64,7 +64,7 @@ def silence(
     if expires_at <= now:
         raise AcklakeError(f"{expires_at:%Y-%m-%d %H:%M} UTC has passed. Give an expiry in the future.")
     # A failed check that names no incident is told under its suite's name.
-    suites = {check.suite for check in load_checks(settings.suites) if check.target.table != "incidents"}
+    suites = {each.suite for each in load_checks(settings.suites) if each.subject.table != "incidents"}
     reader = open_reader(settings)
     failing = reader.rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
     suites |= {row["suite"] for row in failing}

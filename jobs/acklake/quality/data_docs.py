@@ -1,13 +1,17 @@
-"""Great Expectations' Data Docs, made from the logged results. Nothing is validated again, so no JVM starts."""
+"""Great Expectations' Data Docs, made from the stored results. Nothing is validated again, so no JVM starts."""
 
 import html
-from itertools import groupby
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from acklake.errors import AcklakeError
-from acklake.quality.suites import Check
-from acklake.quality.validate import Row, gx  # type: ignore[attr-defined]  # with its usage statistics off
+from acklake.lake.reader import Row
+from acklake.quality.library import ExpectationConfiguration, gx
+from acklake.quality.results import KEPT, OF_FAULT_TESTS
+from acklake.quality.suites import Expectation
 
 # isort: split
 from great_expectations.core import ExpectationSuiteValidationResult, ExpectationValidationResult, RunIdentifier
@@ -15,22 +19,22 @@ from great_expectations.data_context.types.resource_identifiers import (
     ExpectationSuiteIdentifier,
     ValidationResultIdentifier,
 )
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 
-def build_data_docs(checks: list[Check], results: list[Row], folder: Path) -> Path:
-    """`results` are rows of `validations`, in order of suite. Returns the site's first page."""
+def build_data_docs(expectations: list[Expectation], results: list[Row], folder: Path) -> Path:
+    """`results` are rows of `validations`. Returns the site's first page."""
     # The builder deletes the pages that it does not know.
     if folder.is_dir() and any(folder.iterdir()) and not (folder / "expectations").is_dir():
         raise AcklakeError(f"{folder} holds other files. Give --data-docs a folder of its own.")
     context = gx.get_context(mode="ephemeral")
-    configs = {(check.suite, check.label): _config(check) for check in checks}
-    for name in dict.fromkeys(check.suite for check in checks):
-        expectations = [config.to_domain_obj() for (suite, _), config in configs.items() if suite == name and config]
-        context.suites.add(gx.ExpectationSuite(name=_page_name(name), expectations=expectations))
-    known = [row for row in results if configs.get((row["suite"], row["expectation"]))]
-    for _, rows in groupby(known, lambda row: row["suite"]):
-        context.validation_results_store.set(*_suite_result(list(rows), configs))
+    pages = defaultdict(list)
+    for each in expectations:
+        if config := _config(each):
+            pages[_page_name(each)].append((each, config))
+    for name, listed in pages.items():
+        context.suites.add(gx.ExpectationSuite(name=name, expectations=[each.to_domain_obj() for _, each in listed]))
+        if found := [(config, row) for each, config in listed for row in _results_of(each, results)]:
+            context.validation_results_store.set(*_suite_result(name, found))
     backend = {"class_name": "TupleFilesystemStoreBackend", "base_directory": str(folder)}
     site: Any = {"class_name": "SiteBuilder", "show_how_to_buttons": False, "store_backend": backend}
     try:
@@ -41,9 +45,9 @@ def build_data_docs(checks: list[Check], results: list[Row], folder: Path) -> Pa
     return folder / "index.html"
 
 
-def _config(check: Check) -> ExpectationConfiguration | None:
+def _config(expectation: Expectation) -> ExpectationConfiguration | None:
     """None for an expectation that Great Expectations does not accept. The report shows it as crashed."""
-    fields: Row = check.config | {"description": html.escape(check.label), "severity": check.severity}
+    fields: Row = expectation.config | {"description": html.escape(expectation.label), "severity": expectation.severity}
     try:
         config = ExpectationConfiguration(**fields)
         config.to_domain_obj()
@@ -52,35 +56,69 @@ def _config(check: Check) -> ExpectationConfiguration | None:
     return config
 
 
-def _page_name(suite: str) -> str:
-    """It becomes a path."""
-    return "".join(letter if letter.isalnum() or letter in "_-" else "_" for letter in suite)
+def _page_name(expectation: Expectation) -> str:
+    """It becomes a path. Each table's contract has a page of its own."""
+    name = f"{expectation.suite}_{expectation.subject.table}" if expectation.is_contract else expectation.suite
+    return "".join(letter if letter.isalnum() or letter in "_-" else "_" for letter in name)
 
 
-def _suite_result(rows: list[Row], configs: dict[tuple[str, str], Any]) -> tuple[Any, Any]:
-    name, held = _page_name(rows[0]["suite"]), sum(row["success"] for row in rows)
-    run = RunIdentifier(run_name=rows[0]["validation_id"], run_time=rows[0]["validated_at"])
+def _results_of(expectation: Expectation, results: list[Row]) -> Iterator[Row]:
+    labels = [expectation.label, *([KEPT.format(expectation.subject.table)] if expectation.is_contract else [])]
+    alike = [
+        row
+        for row in results
+        if row["suite"].removesuffix(OF_FAULT_TESTS) == expectation.suite and row["expectation"] in labels
+    ]
+    # Expectations with no description can share a label.
+    yield from [row for row in alike if row["position"] == expectation.position] or alike
+
+
+def _suite_result(name: str, found: list[tuple[ExpectationConfiguration, Row]]) -> tuple[Any, Any]:
+    held, first = sum(row["success"] for _, row in found), found[0][1]
+    run = RunIdentifier(run_name=first["validation_id"], run_time=first["validated_at"])
     results = [
         ExpectationValidationResult(
             success=row["success"],
-            expectation_config=configs[row["suite"], row["expectation"]],
-            result={} if row["unexpected_count"] is None else {"observed_value": row["unexpected_count"]},
+            expectation_config=config,
+            result=_shown(row),
             exception_info={
                 "raised_exception": bool(row["error"]),
                 "exception_message": row["error"] and html.escape(row["error"]),
                 "exception_traceback": "",
             },
         )
-        for row in rows
+        for config, row in found
     ]
     statistics = {
-        "evaluated_expectations": len(rows),
+        "evaluated_expectations": len(found),
         "successful_expectations": held,
-        "unsuccessful_expectations": len(rows) - held,
-        "success_percent": 100 * held / len(rows),
+        "unsuccessful_expectations": len(found) - held,
+        "success_percent": 100 * held / len(found),
     }
-    meta = {"run_id": run, "great_expectations_version": gx.__version__, "batch_spec": {"data_asset_name": "lake"}}
+    asset = {"data_asset_name": first["table_name"] or "lake"}
+    meta = {"run_id": run, "great_expectations_version": gx.__version__, "batch_spec": asset}
     return (
         ValidationResultIdentifier(ExpectationSuiteIdentifier(name), run, "lake"),
-        ExpectationSuiteValidationResult(held == len(rows), results, name, statistics=statistics, meta=meta),
+        ExpectationSuiteValidationResult(held == len(found), results, name, statistics=statistics, meta=meta),
     )
+
+
+def _shown(row: Row) -> Row:
+    if not row["result"]:
+        return {} if row["unexpected_count"] is None else {"observed_value": row["unexpected_count"]}
+    result: Row = json.loads(row["result"])
+    result.pop("unexpected_index_column_names", None)
+    if sample := result.pop("unexpected_rows", None):
+        # The pages list failing values and not rows, so each row stands as one value.
+        lines = [" · ".join(f"{name}: {value}" for name, value in each.items()) for each in sample]
+        result |= {"partial_unexpected_list": lines, "unexpected_count": row["unexpected_count"]}
+    return {name: _as_text(value) for name, value in result.items()}
+
+
+def _as_text(value: Any) -> Any:
+    """The pages take a result's values as HTML."""
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    if isinstance(value, dict):
+        return {html.escape(name): _as_text(item) for name, item in value.items()}
+    return html.escape(value) if isinstance(value, str) else value

@@ -1,44 +1,56 @@
-"""Step 4: gives each suite its rows."""
+"""Step 4: gives each suite its rows. `run` and `check` both come through here."""
 
 import importlib
 import threading
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame
-
-from acklake.lake.spark.frames import in_hand
-from acklake.lake.spark.transaction import of_captures
+from acklake.lake.reader import Row
+from acklake.lake.schemas import schemas
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
-from acklake.quality.suites import Check, Target
+from acklake.quality.results import Outcome, condensed, contract_rows, still_broken, validation_row
+from acklake.quality.rows import Rows, among, as_arrow, measures, select, with_every_column
+from acklake.quality.suites import Expectation, Subject
 
-OF_A_DRILL = f"startswith(cluster, '{CLUSTER_PREFIX}') <=> true"
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# Of `captures` and `incidents`. Nothing else in this package knows how a drill is marked.
+OF_A_DRILL = f"coalesce(left(cluster, {len(CLUSTER_PREFIX)}) = '{CLUSTER_PREFIX}', false)"
+IS_DRILL_CAPTURE = f"coalesce(source = '{SOURCE}', false) OR {OF_A_DRILL}"
+BROKEN_CONTRACTS = "SELECT * FROM latest_validations WHERE scope = 'lake' AND verdict <> 'ok'"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    new: Mapping[str, DataFrame]  # the rows that this run adds
-    stored: Callable[[str], DataFrame]  # a whole table, with those rows
+    new: Mapping[str, Rows]  # the rows that this run adds
+    stored: Callable[[str], Rows]  # a whole table, with those rows
     newest: list[str]  # each cluster's newest capture
     runs: list[str]  # the fault-test runs to judge
+    broken: Sequence[Row] = ()  # what BROKEN_CONTRACTS gave before this run
+    spark: "Callable[[], SparkSession] | None" = None  # for rows in Arrow. Only an expectation that needs it calls it
 
-    def applies(self, target: Target) -> bool:
-        if target.scope == "fault_runs":
+    def applies(self, expectation: Expectation) -> bool:
+        subject = expectation.subject
+        if subject.scope == "fault_runs":
             return bool(self.runs)
-        if target.rows == "new":
-            return target.table in self.new
-        return bool(self.newest)
+        if subject.rows == "new":
+            return subject.table in self.new
+        return bool(self.newest) and (bool(self.new) or not expectation.is_contract)
 
-    def rows(self, target: Target) -> DataFrame:
-        if target.scope == "fault_runs":
-            return self.stored(target.table).where(of_captures(self.runs))
-        if target.rows == "new":
-            return self.new[target.table]
-        if target.table == "incidents":
-            return self.stored("incidents").where(f"resolved_at IS NULL AND NOT ({OF_A_DRILL})")
-        rows = self.stored(target.table)
-        return rows.where(of_captures(self.newest)) if "capture_id" in rows.columns else rows
+    def rows(self, subject: Subject) -> Rows:
+        table = subject.table
+        if subject.rows == "new" and subject.scope != "fault_runs":
+            return self.new[table]
+        rows = with_every_column(self.stored(table), table)
+        if subject.scope == "fault_runs":
+            return select(rows, among(self.runs))
+        if table == "incidents":
+            return select(rows, f"resolved_at IS NULL AND NOT {OF_A_DRILL}")
+        return select(rows, among(self.newest)) if "capture_id" in schemas()[table].names else rows
 
 
 def preload_validator() -> None:
@@ -46,42 +58,65 @@ def preload_validator() -> None:
     threading.Thread(target=importlib.import_module, args=["acklake.quality.validate"], daemon=True).start()
 
 
-def run_suites(checks: list[Check], evidence: Evidence, validation_id: str) -> list[dict[str, Any]]:
-    """Drills are judged as fault tests, but in a scope of their own, so that they change no other standing result."""
-    production, drills = _apart(evidence)
-    of_drills = [
-        row | {"scope": "drills", "suite": f"{row['suite']} (drills)"} for row in _run(checks, drills, validation_id)
-    ]
-    return _run(checks, production, validation_id) + of_drills
-
-
-def _run(checks: list[Check], evidence: Evidence, validation_id: str) -> list[dict[str, Any]]:
-    from acklake.quality.validate import validate
-
-    applicable = [check for check in checks if evidence.applies(check.target)]
-    return validate(applicable, lambda target: in_hand(evidence.rows(target)), validation_id) if applicable else []
-
-
-def _apart(evidence: Evidence) -> tuple[Evidence, Evidence]:
-    """The evidence without what came from drills, and the drills' runs."""
-    is_drill = f"source = '{SOURCE}' OR {OF_A_DRILL}"
-
-    def marks(captures: DataFrame) -> dict[str, bool]:
-        return {row[0]: row[1] for row in captures.selectExpr("capture_id", is_drill).collect()}
-
-    new = marks(evidence.new["captures"]) if "captures" in evidence.new else {}
+def run_suites(expectations: list[Expectation], evidence: Evidence, validation_id: str) -> list[Row]:
+    """The rows of `validations`."""
+    new = _captures(evidence.new["captures"]) if "captures" in evidence.new else {}
     earlier = {*evidence.newest, *evidence.runs} - new.keys()
-    known = new | (marks(evidence.stored("captures").where(of_captures(earlier))) if earlier else {})
-    drills = {capture_id for capture_id, mark in known.items() if mark}
+    known = new | (_captures(select(evidence.stored("captures"), among(earlier))) if earlier else {})
+    production, drills = _apart(evidence, new, known)
 
-    def without_drills(rows: DataFrame) -> DataFrame:
-        added = drills & new.keys()
-        return rows.where(f"NOT {of_captures(added)}") if added and "capture_id" in rows.columns else rows
+    added = {capture_id: capture for capture_id, capture in new.items() if not capture["is_drill"]}
+    rows = [
+        row
+        for each, outcome in _outcomes(expectations, production)
+        for row in (contract_rows(each, outcome, added) if each.is_contract else [validation_row(each, outcome)])
+    ]
+    waiting = {known[capture_id]["cluster"] for capture_id in earlier & known.keys() & set(production.newest)}
+    rows = condensed(still_broken(rows, evidence.broken, expectations, waiting, has_news=bool(added)), expectations)
+    rows += [
+        validation_row(each, outcome) | {"scope": "drills", "suite": f"{each.suite} (drills)"}
+        for each, outcome in _outcomes(expectations, drills)
+    ]
+    stamp = {"validation_id": validation_id, "validated_at": datetime.now(UTC)}
+    return [row | stamp for row in rows]
 
-    only_drills = bool(new) and all(new.values())
-    production = Evidence(
-        new={} if only_drills else {table: without_drills(rows) for table, rows in evidence.new.items()},
-        stored=evidence.stored,
+
+def _outcomes(expectations: list[Expectation], evidence: Evidence) -> list[tuple[Expectation, Outcome]]:
+    groups = defaultdict(list)
+    for each in filter(evidence.applies, expectations):
+        groups[each.subject, each.is_contract].append(each)
+    if not groups:
+        return []
+    from acklake.quality.validate import Validator
+
+    validator = Validator(evidence.spark)
+    outcomes = []
+    for (subject, is_contract), alike in groups.items():
+        rows = evidence.rows(subject)
+        if is_contract:
+            outcomes += validator.contract(alike, rows)
+        else:
+            outcomes += validator.policy(alike, select(rows, adding=measures(subject.table)))
+    return outcomes
+
+
+def _captures(rows: Rows) -> dict[str, Row]:
+    marked = as_arrow(select(rows, adding={"is_drill": f"({IS_DRILL_CAPTURE})"}))
+    return {row["capture_id"]: row for row in marked.select(["capture_id", "cluster", "kind", "is_drill"]).to_pylist()}
+
+
+def _apart(evidence: Evidence, new: Mapping[str, Row], known: Mapping[str, Row]) -> tuple[Evidence, Evidence]:
+    """The evidence without drills, and the drills' runs: fault tests that must change no other standing result."""
+    drills = {capture_id for capture_id, capture in known.items() if capture["is_drill"]}
+    added = drills & new.keys()
+
+    def without_drills(table: str, rows: Rows) -> Rows:
+        return select(rows, f"NOT {among(added)}") if added and "capture_id" in schemas()[table].names else rows
+
+    only_drills = bool(new) and added == new.keys()
+    production = replace(
+        evidence,
+        new={} if only_drills else {table: without_drills(table, rows) for table, rows in evidence.new.items()},
         newest=[capture_id for capture_id in evidence.newest if capture_id not in drills],
         runs=[run_id for run_id in evidence.runs if run_id not in drills],
     )

@@ -124,7 +124,7 @@ def test_a_listing_of_some_streams_says_what_is_missing(saved):
     assert f"lists {jsz['streams']} of its 500 streams; take http://HOST:8222/jsz?" in n1.error
 
 
-def test_a_leaf_with_a_stream_of_the_same_name_does_not_hide_the_hubs_rollback(acklake, saved):
+def test_a_leaf_with_a_stream_of_the_same_name_does_not_hide_the_hubs_rollback(saved):
     for number in (1, 2):
         saved(f"rounds/{number}", number, domain="hub")
         leaf = saved(f"rounds/{number}", names={"n1": "e1", "n2": "e2", "n3": "e3"}, twin=True, domain="edge")
@@ -132,7 +132,7 @@ def test_a_leaf_with_a_stream_of_the_same_name_does_not_hide_the_hubs_rollback(a
             now = json.loads(Path(leaf, "n1.jsz.json").read_text())["now"]
             file.write_text(json.dumps(json.loads(file.read_text()) | {"now": now}))
 
-    findings = acklake("check", "rounds", "--cluster", "prod", "--format", "json", code=2).json["findings"]
+    findings = run_command("check", "rounds", "--cluster", "prod", "--format", "json", code=2).json["findings"]
 
     critical = {(row["cluster"], row["rule"]) for row in findings if row["severity"] == "critical"}
     assert ("prod", "sequence_regression") in critical

@@ -144,7 +144,9 @@ def test_a_short_listing_is_asked_for_again_and_then_said(sites, short_replies, 
     assert (bool(record.jsz), record.partial, "1 of its 500 streams" in str(record.error)) == (True, partial, partial)
 
 
-def test_check_judges_the_leaf_too(acklake, sites):
-    result = acklake("check", sites[0].client_url("n1"), *AS_SYS, "--rounds", "1", "--format", "json", code=None).json
+def test_check_judges_the_leaf_too(sites):
+    result = run_command(
+        "check", sites[0].client_url("n1"), *AS_SYS, "--rounds", "1", "--format", "json", code=None
+    ).json
     servers = [(row["cluster"], row["server"]) for row in result["servers"]]
     assert servers == [("e1", "e1"), ("lab", "n1"), ("lab", "n2"), ("lab", "n3")]

@@ -329,11 +329,11 @@ def test_the_lake_gets_the_readings_and_no_payload_subject_id_or_password(acklak
         assert secret not in everything
 
 
-def test_a_probe_that_cannot_log_in_is_a_warning_and_the_snapshot_stands(acklake, cluster):
+def test_a_probe_that_cannot_log_in_is_a_warning_and_the_snapshot_stands(cluster):
     write_settings(cluster, password="wrong")
     assert "the login was refused" in run_command("collect").err
 
-    result = acklake("check", "prod", "--rounds", "1", "--format", "json", code=1).json
+    result = run_command("check", "prod", "--rounds", "1", "--format", "json", code=1).json
 
     (finding,) = [row for row in result["findings"] if row["rule"] == "unobserved" and row["severity"] == "warning"]
     assert finding["summary"].startswith("The probes of the account APP could not read it")
