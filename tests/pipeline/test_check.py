@@ -32,7 +32,8 @@ def test_a_live_cluster_is_judged_with_no_java_and_no_lake(tmp_path):
         fill_blocks(cluster, "ORDERS")
         lacking = cut_a_block(cluster, "n3", "ORDERS")
         command = [sys.executable, "-m", "acklake", "check", *cluster.monitoring_urls, "--format", "json"]
-        environment = {"PATH": str(work), "HOME": str(work), "ACKLAKE_CACHE": str(cache)}
+        environment = os.environ | {"PATH": str(work), "ACKLAKE_CACHE": str(cache)}
+        environment.pop("JAVA_HOME", None)
         done = subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True, check=False)
 
     assert (done.returncode, done.stderr) == (2, "")

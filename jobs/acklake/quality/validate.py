@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SAMPLE_ROWS = 10
 SAMPLED = ("incident_id", "rule", "cluster", "account", "stream", "consumer", "server", "capture_id", "summary")
 LONG_LISTS = {"unexpected_list", "unexpected_index_list", "unexpected_index_query", "details"}
-LONG_LISTS |= {"partial_unexpected_list", "partial_unexpected_counts", "partial_unexpected_index_list"}
+LONG_LISTS |= {"partial_unexpected_counts", "partial_unexpected_index_list"}
 # They are written in Spark's SQL, or name its types.
 SPARK_TYPES = {"unexpected_rows_expectation", "expect_column_type_to_be"}
 SPARK_TYPES |= {"expect_column_values_to_be_of_type", "expect_column_values_to_be_in_type_list"}
@@ -188,7 +188,7 @@ def _failing_rows(built: Any, result: Row, batch: _Batch, shown: list[str]) -> t
 def _brief(result: Row) -> Row:
     figures = {name: value for name, value in result.items() if name not in LONG_LISTS}
     plain: Row = gx.util.convert_to_json_serializable(figures)
-    return {name: value[:100] if isinstance(value, list) else value for name, value in plain.items()}
+    return {name: value[:20] if isinstance(value, list) else value for name, value in plain.items()}
 
 
 def _crashed(error: Exception) -> Outcome:
