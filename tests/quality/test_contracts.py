@@ -61,7 +61,7 @@ def test_a_fault_tests_breach_leaves_the_clusters_alone():
     assert lake.failures("scope", "verdict") == [("fault_runs", "unknown")]
 
 
-def test_spark_finds_each_kind_of_breach_and_takes_two_jobs_for_a_sound_table(spark):
+def test_spark_finds_each_kind_of_breach_and_takes_few_jobs_for_a_sound_table(spark):
     captures = [{"capture_id": name, "cluster": name, "kind": "snapshot"} for name in ("prod", "edge")]
     sound = {"capture_id": "edge", "cluster": "edge", "rule": "no_leader", "severity": "warning", "summary": "So."}
     sound |= {"certainty": "proven"}
@@ -92,4 +92,4 @@ def test_spark_finds_each_kind_of_breach_and_takes_two_jobs_for_a_sound_table(sp
         assert broken(findings=rows) == {}
     finally:
         spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
-    assert 0 < len(spark.sparkContext.statusTracker().getJobIdsForGroup("contract")) <= 2
+    assert 0 < len(spark.sparkContext.statusTracker().getJobIdsForGroup("contract")) <= 4

@@ -49,7 +49,7 @@ class Validator:
         self._context.variables.progress_bars = ProgressBarsConfig(globally=False)
 
     def contract(self, expectations: Sequence[Expectation], rows: Rows) -> Judged:
-        """Where the rows are. Asked only whether they hold, Spark takes one pass for all columns, and one for keys."""
+        """Where the rows are. Asked only whether they hold, Spark tests all columns in one pass."""
         of_rows = [each for each in expectations if each.config["type"] != LAYOUT]
         judged = _together(of_rows, self._batch(rows), "BOOLEAN_ONLY")
         if isinstance(rows, pa.Table):  # made from the schema itself
