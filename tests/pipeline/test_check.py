@@ -71,7 +71,9 @@ def test_nothing_seen_is_unknown():
 def test_a_users_column_expectation_needs_no_java_and_one_in_sql_says_that_it_does(corpus):
     command = ("check", corpus / "healed-g-power-loss-sync-always-2.15.1", "--suites", "suites")
     write_suite("mine", expect("values_to_be_between", column="replicas_seen", min_value=5), table="stream_health")
-    assert "The suite mine fails" in run_command(*command, code=2).out
+    (failed,) = run_command(*command, "--format", "json", code=2).json["failed_expectations"]
+    assert [each["stream"] for each in failed["streams"]] == ["PAYMENTS"]
+    assert f"The suite mine fails for {failed['cluster']} / " in run_command(*command, code=2).out
 
     query = {"unexpected_rows_query": "SELECT * FROM {batch}"}
     write_suite("mine", {"type": "unexpected_rows_expectation", "kwargs": query})

@@ -5,6 +5,9 @@ import pytest
 from acklake.lake.schemas import schemas
 from acklake.quality.evidence import Evidence, run_suites
 from acklake.quality.suites import load_checks
+from acklake.settings import Settings
+from acklake.status.standing import narrowed, remarks
+from acklake.status.verdict import read_verdict
 from tests.quality.support import JudgedLake, table, write_suite
 from tests.support.made_up import ago
 
@@ -38,6 +41,26 @@ def test_a_breach_stands_against_its_cluster_until_that_has_a_newer_capture(lake
         assert lake.failures("cluster", "verdict", "expectation") == broken
     lake.run(lake.capture("prod"), only="contracts")
     assert lake.failures("cluster") == []
+
+
+def test_a_breach_makes_only_its_cluster_unknown_and_names_it(lake):
+    verdict = read_verdict(lake.reader(), Settings())
+    assert {row.cluster: row.verdict for row in verdict.clusters} == {"prod": "unknown", "edge": "ok"}
+    assert remarks(verdict) == [f'A table breaks its contract for prod / APP / ORDERS: "{REPEATED}".']
+    edge = narrowed(verdict, ("edge",))
+    assert (edge.level, remarks(edge)) == ("ok", [])
+
+
+def test_a_copy_of_the_released_contracts_names_the_cluster_too(spark):
+    query = "SELECT capture_id, account, stream FROM {batch} GROUP BY ALL HAVING count(*) > 1"
+    released = {"type": "unexpected_rows_expectation", "kwargs": {"unexpected_rows_query": query}}
+    write_suite("contracts", released, table="stream_health", rows="new", scope="lake", verdict="unknown")
+    lake = JudgedLake()
+    added = lake.capture("prod"), lake.capture("edge")
+    lake.rows["stream_health"].append(lake.rows["stream_health"][0])
+    lake.run(*added, spark=spark, only="contracts")
+    assert lake.failures("cluster", "verdict") == [("prod", "unknown")]
+    assert "for prod / APP / ORDERS" in remarks(read_verdict(lake.reader(), Settings()))[-1]
 
 
 def test_a_second_clusters_breach_joins_the_first(lake):

@@ -8,6 +8,9 @@ import pytest
 
 from acklake.model.catalogue import Family, rules
 from acklake.quality.suites import digest, load_checks
+from acklake.settings import Settings
+from acklake.status.standing import remarks
+from acklake.status.verdict import read_verdict
 from tests.quality.support import JudgedLake, expect, write_suite
 from tests.support.command import run_command
 from tests.support.made_up import HOSTILE
@@ -89,6 +92,9 @@ def test_a_failure_names_each_clusters_own_streams_however_many(lake):
     lake.run(only="mine")
     named = {cluster: [row["stream"] for row in streams] for cluster, streams in lake.failures("cluster", "streams")}
     assert named == {"prod": ["ORDERS"], "edge": [f"S{number:03}" for number in range(300)]}
+    edge, prod = remarks(read_verdict(lake.reader(), Settings()))
+    assert "mine fails for edge / APP / S000, edge / APP / S001, edge / APP / S002 and 297 more: " in edge
+    assert "mine fails for prod / APP / ORDERS: " in prod
 
 
 def test_pandas_gives_the_verdicts_that_spark_gives(spark, lake, monkeypatch):

@@ -120,7 +120,8 @@ def check(
     verdict = result.verdict
     if output is Format.JSON:
         unknown = {"doubts": verdict.doubts, "unverified": verdict.unverified}
-        options.print_json({**vars(result), "verdict": verdict.gate, **unknown})
+        failed = {"failed_expectations": verdict.failed_expectations}
+        options.print_json({**vars(result), "verdict": verdict.gate, **unknown, **failed})
     else:
         terminal.show(
             *terminal.verdict_lines(verdict, verdict.gate, result.findings),

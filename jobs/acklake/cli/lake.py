@@ -141,7 +141,8 @@ def _print_overview(state: "Overview", output: Format, **more: Any) -> None:
     if output is Format.JSON:
         parts: dict[str, Any] = {"verdict": verdict.level, "clusters": verdict.clusters, "doubts": verdict.doubts}
         parts |= {"fault_runs": verdict.fault_runs, "drills": verdict.drills, "incidents": state.open}
-        options.print_json(parts | {"unverified": verdict.unverified} | more)
+        parts |= {"unverified": verdict.unverified, "failed_expectations": verdict.failed_expectations}
+        options.print_json(parts | more)
         return
     terminal.show(
         *terminal.verdict_lines(verdict, verdict.level, state.open),

@@ -69,7 +69,7 @@ def run_suites(expectations: list[Expectation], evidence: Evidence, validation_i
     rows = [
         row
         for each, outcome in _outcomes(expectations, production)
-        for row in (contract_rows(each, outcome, added) if each.is_contract else [validation_row(each, outcome)])
+        for row in (contract_rows(each, outcome, added) if each.is_about_lake else [validation_row(each, outcome)])
     ]
     waiting = {known[capture_id]["cluster"] for capture_id in earlier & known.keys() & set(production.newest)}
     rows = condensed(still_broken(rows, evidence.broken, expectations, waiting, has_news=bool(added)), expectations)

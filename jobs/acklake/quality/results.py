@@ -25,7 +25,7 @@ class Outcome:
 
 def validation_row(expectation: Expectation, outcome: Outcome) -> Row:
     """One that crashes is `unknown`: neither a pass nor the failure that it looks like."""
-    names_incidents = expectation.subject.table == "incidents" and not expectation.is_contract
+    names_incidents = expectation.subject.table == "incidents" and not expectation.is_about_lake
     return {
         "suite": expectation.suite,
         "position": expectation.position,
@@ -52,7 +52,8 @@ def contract_rows(expectation: Expectation, outcome: Outcome, captures: Mapping[
     places = [captures.get(each.get("capture_id") or "", {}) | _given(each) for each in outcome.failing]
     places = places or list(captures.values())
     of_clusters = [place for place in places if place.get("kind") != "history"]
-    rows = [row | {"clusters": _values(of_clusters, "cluster")}] if of_clusters or not places else []
+    named = {"clusters": _values(of_clusters, "cluster"), "streams": _streams(of_clusters)}
+    rows = [row | named] if of_clusters or not places else []
     if len(of_clusters) < len(places):
         nobody = {"clusters": None, "streams": None}
         rows.append(row | nobody | {"suite": expectation.suite + OF_FAULT_TESTS, "scope": "fault_runs"})
@@ -63,7 +64,7 @@ def still_broken(
     rows: list[Row], broken: Sequence[Row], expectations: list[Expectation], waiting: Collection[str], *, has_news: bool
 ) -> list[Row]:
     """The rows, with the earlier breaches of the `waiting` clusters, which this run has no newer capture of."""
-    suites = {each.suite for each in expectations if each.subject.scope == "lake"}
+    suites = {each.suite for each in expectations if each.is_about_lake}
     merged = list(rows)
     for old in broken:
         clusters = [name for name in old["clusters"] or () if name in waiting]

@@ -50,6 +50,11 @@ class Expectation:
     config: dict[str, Any]  # as Great Expectations takes it
     is_contract: bool = False  # generated from a schema
 
+    @property
+    def is_about_lake(self) -> bool:
+        """A contract, or what a user has put in the contracts' place."""
+        return self.subject.scope == "lake"
+
 
 Check = Expectation
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from acklake.lake.reader import Reader
 from acklake.settings import Settings
 from acklake.status.records import judged_incidents, record
-from acklake.status.verdict import Verdict
+from acklake.status.verdict import Verdict, failure_text
 
 INCIDENTS = """
 SELECT i.*, coalesce(opening.live OR showing.live, false) AS live
@@ -94,9 +94,7 @@ def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> l
             rule="unobserved" if row["suite"] == "coverage" else row["suite"],
             cluster=row["cluster"],
             level=row["verdict"],
-            summary=f'The suite {row["suite"]} could not check "{row["expectation"]}": {row["error"]}'
-            if row["error"]
-            else f'The suite {row["suite"]} fails: "{row["expectation"]}".',
+            summary=failure_text(row),
             is_news=row["cluster"] in current if row["cluster"] else bool(current),
             has_crashed=bool(row["error"]),
         )

@@ -8,7 +8,7 @@ from acklake.status import queries
 from acklake.status.labels import duration, percent
 from acklake.status.records import judged_incidents
 from acklake.status.scope import Query, Scope
-from acklake.status.verdict import LEVELS, Verdict
+from acklake.status.verdict import LEVELS, Verdict, failure_text
 from acklake.text.words import counted, number
 
 Ask = Callable[[Query], list[Row]]
@@ -134,10 +134,10 @@ def remarks(verdict: Verdict) -> list[str]:
     """What weighs on the verdict and is no incident."""
     unseen = {row.cluster: f"{row.cluster} is not known: {row.doubt}." for row in verdict.clusters if row.doubt}
     failing = {
-        f'The suite {row["suite"]} fails: "{row["expectation"]}".'
+        failure_text(row)
         for row in verdict.failures
         if row["scope"] != "fault_runs" and not row["incident_id"]
-        # The doubts and the unseen clusters have said it already.
-        if not (row["verdict"] == "unknown" and (row["error"] or row["scope"] == "lake" or row["cluster"] in unseen))
+        # The unseen clusters have said it already.
+        if not (row["verdict"] == "unknown" and row["scope"] != "lake" and row["cluster"] in unseen)
     }
-    return [*verdict.doubts, *unseen.values(), *sorted(failing)]
+    return [*verdict.doubts, *unseen.values(), *sorted(failing.difference(verdict.doubts))]

@@ -8,12 +8,13 @@ from itertools import compress
 from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
 from acklake.status.unverified import Unverified, read_unverified
-from acklake.text.words import moment
+from acklake.text.words import moment, subject
 
 # Not knowing is worse than a warning, but must not hide what is known to be critical.
 LEVELS = ("ok", "warning", "unknown", "critical")
 UNKNOWN_CAUSES = ("stale", "unanswered", "unchecked")
 EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
+NAMED_STREAMS = 3
 DRILL_VERDICTS = (
     "SELECT verdict FROM validations WHERE scope = 'drills' QUALIFY validated_at = max(validated_at) OVER ()"
 )
@@ -66,6 +67,12 @@ class Verdict:
         return worst([self.level, self.fault_runs or "ok"])
 
     @property
+    def failed_expectations(self) -> list[Row]:
+        """The failures that no incident stands for."""
+        shown = ("suite", "expectation", "scope", "verdict", "cluster", "streams", "error")
+        return [{name: row[name] for name in shown} for row in self.failures if not row["incident_id"]]
+
+    @property
     def why_no_level(self) -> str:
         """What to say of an open incident that is not silenced, and that no failed check names."""
         has_crashed = any(row["error"] and row["scope"] == "clusters" for row in self.failures)
@@ -97,12 +104,9 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
             )
         )
 
+    listed = {row.cluster for row in clusters}
     doubts = {
-        f'The suite {row["suite"]} could not check "{row["expectation"]}": {row["error"]}'
-        if row["error"]
-        else f'A table breaks its contract: "{row["expectation"]}".'
-        for row in failures
-        if row["error"] or (row["scope"] == "lake" and row["verdict"] == "unknown")
+        failure_text(row) for row in failures if row["error"] or (_is_breach(row) and row["cluster"] not in listed)
     }
     of_drills = [row["verdict"] for row in reader.rows(DRILL_VERDICTS)]
     if not (of_drills or scopes & {"clusters", "fault_runs"}) or (latest and "clusters" not in scopes):
@@ -117,6 +121,21 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
         drills=worst(of_drills) if of_drills else None,
         unverified=tuple(read_unverified(reader)),
     )
+
+
+def failure_text(row: Row) -> str:
+    """Of a row of `standing_failures` that names no incident."""
+    if row["error"]:
+        return f'The suite {row["suite"]} could not check "{row["expectation"]}": {row["error"]}'
+    places = [subject(stream) for stream in row["streams"] or ()] or ([row["cluster"]] if row["cluster"] else [])
+    more = f" and {len(places) - NAMED_STREAMS:,} more" if len(places) > NAMED_STREAMS else ""
+    where = f" for {', '.join(places[:NAMED_STREAMS])}{more}" if places else ""
+    what = "A table breaks its contract" if _is_breach(row) else f"The suite {row['suite']} fails"
+    return f'{what}{where}: "{row["expectation"]}".'
+
+
+def _is_breach(row: Row) -> bool:
+    return bool(row["scope"] == "lake" and row["verdict"] == "unknown")
 
 
 def _with_those_of_ledgers(reader: Reader, names: set[str]) -> set[str]:

@@ -24,7 +24,7 @@ from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
 from acklake.pipeline.judging.replay import Horizon
 from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union_tables
 from acklake.pipeline.judging.snapshots import Judgement, judge_snapshots
-from acklake.quality.evidence import Evidence, preload_validator, run_suites
+from acklake.quality.evidence import BROKEN_CONTRACTS, Evidence, preload_validator, run_suites
 from acklake.quality.suites import Check, digest
 from acklake.settings import Settings
 from acklake.transforms.histories.tables import history_tables
@@ -106,6 +106,7 @@ def ingest(
             stored=lambda table: _after(stored(table), changes.get(table)),
             newest=latest.newest_captures(reader, batch, ledgers.judged),
             runs=latest_runs if past.suites != digest(checks) else [manifest.capture_id for manifest in added],
+            broken=reader.rows(BROKEN_CONTRACTS),
         )
         validations = table_frame(spark, "validations", run_suites(checks, evidence, lake.id))
         lake.write({"validations": Change(validations)})

@@ -6,22 +6,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from acklake.lake.raw import Manifest
 from acklake.lake.spark.frames import table_frame
+from acklake.pipeline.judging.bookkeeping import bookkeeping_rows
 
 # Monitoring replies shrink about this much in gzip.
 SNAPSHOT_COMPRESSION = 20
 
 
 def bookkeeping_tables(spark: SparkSession, manifests: Sequence[Manifest]) -> dict[str, DataFrame]:
-    """The rows of `captures` and `rejects` that the manifests themselves give."""
-    rows = {
-        "captures": [manifest.model_dump() | {"raw_bytes": sum(manifest.sizes.values())} for manifest in manifests],
-        "rejects": [
-            reject.model_dump() | {"capture_id": manifest.capture_id}
-            for manifest in manifests
-            for reject in manifest.rejects
-        ],
-    }
-    return {table: table_frame(spark, table, found).coalesce(1) for table, found in rows.items() if found}
+    return {table: table_frame(spark, table, rows).coalesce(1) for table, rows in bookkeeping_rows(manifests).items()}
 
 
 def union_tables(parts: Iterable[Mapping[str, DataFrame]]) -> dict[str, DataFrame]:
