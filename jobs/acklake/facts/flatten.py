@@ -187,6 +187,8 @@ def _replica(of_stream: OfStream, server: str, stream: Json) -> ReplicaRow:
             for peer in group.get("replicas", ())
             if peer["name"] != server
         ),
+        offline_peers=[name for peer in group.get("replicas", ()) if peer.get("offline") and (name := _name(peer))],
+        earlier_last_seq=stream.get("earlier_last_seq", UNKNOWN),
     )
 
 
@@ -209,6 +211,7 @@ def _consumer(of_stream: OfStream, consumer: Json) -> ConsumerRow:
         is_durable=config.get("durable"),
         num_replicas=_positive(config, "num_replicas"),
         leader=consumer.get("cluster", {}).get("leader") or None,
+        earlier_ack_floor_seq=consumer.get("earlier_ack_floor_seq", UNKNOWN),
     )
 
 

@@ -1,5 +1,6 @@
 """The rows of the tables of facts. Their files in schemas/ say what each field means."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant
@@ -70,6 +71,8 @@ class ReplicaRow(NamedTuple):
     raft_group: str | None
     leader: str | None
     peers: tuple[Peer, ...]
+    offline_peers: Sequence[str] | None
+    earlier_last_seq: int
 
     @property
     def removed(self) -> int:
@@ -101,6 +104,7 @@ class ConsumerRow(NamedTuple):
     is_durable: bool | None
     num_replicas: int
     leader: str | None
+    earlier_ack_floor_seq: int
 
 
 class SourceRow(NamedTuple):

@@ -79,6 +79,7 @@ class Consumer(BaseModel):
     num_ack_pending: Limit | None = None
     num_pending: Limit | None = None
     cluster: Group | None = None
+    earlier_ack_floor_seq: Count | None = None  # the highest in earlier pastes
 
 
 class External(BaseModel):
@@ -142,7 +143,8 @@ class StreamState(BaseModel):
     last_ts: Time = None
     num_subjects: Count | None = None
     # Servers leave it out when it is 0. A source that cannot tell passes None.
-    num_deleted: Count | None = 0
+    # A damaged store can count fewer than none.
+    num_deleted: Annotated[int, AfterValidator(lambda value: max(-LARGEST, min(value, LARGEST)))] | None = 0
     lost: Lost | None = None
 
 
@@ -156,6 +158,7 @@ class Stream(BaseModel):
     consumer_detail: list[Consumer] = []
     mirror: Source | None = None
     sources: list[Source] = []
+    earlier_last_seq: Count | None = None  # the highest in earlier pastes
 
 
 class Account(BaseModel):

@@ -16,7 +16,7 @@ def consumer_ahead_of_stream(stream: Stream) -> Iterator[Finding]:
         if position.is_beyond_the_end and the_end_is_known(position, stream.group):
             now, end = position.now, position.replica.now.last_seq
             is_lasting = position.reached.delivered_seq > end and stream.round.confirms
-            if is_lasting or (stream.round.stands_alone and is_quiet(position)):
+            if is_lasting or ((stream.round.stands_alone or position.replica.is_pasted) and is_quiet(position)):
                 yield Finding(
                     CRITICAL if is_lasting else WARNING,
                     f"Consumer {now.consumer} is at sequence {now.delivered_seq:,} while {stream.name} ends at {end:,} "
@@ -60,7 +60,7 @@ def consumer_ack_regression(stream: Stream) -> Iterator[Finding]:
                 f"to {position.now.ack_floor_seq:,} on {AT_FAULT}, {effect}.",
                 proven=severity > INFO,
                 consumer=consumer,
-                servers=[position.now.server],
+                servers=[position.server],
                 from_seq=position.floor + 1,
                 to_seq=position.peak.ack_floor_seq,
             )

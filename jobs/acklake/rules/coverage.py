@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from acklake.facts.numbers import HOUR
 from acklake.rules.finding import AT_FAULT, INFO, WARNING, Finding, cluster_rule, listed, moment, stream_rule
+from acklake.rules.pastes import EVERY_REPLICA
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.streams import Stream
@@ -15,6 +16,8 @@ def unobserved_servers(cluster: Cluster) -> Iterator[Finding]:
     if len(round_.answered) < round_.size:
         errors = filter(None, (round_.servers[name].now.error for name in round_.silent))
         reason = min(errors, default="the meta group counts more servers than were asked").rstrip(".")
+        if round_.answered and all(round_.servers[name].is_pasted for name in round_.answered):
+            reason = f"a paste has one server's figures, and {EVERY_REPLICA}"
         yield Finding(
             WARNING,
             f"{len(round_.answered)} of {round_.size} servers answered, so nothing is known of "

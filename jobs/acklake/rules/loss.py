@@ -48,6 +48,7 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     fell_to = first_known(replica.fall.to_seq, now.last_seq) if is_alarm else now.last_seq
     first_lost = max(fell_to + 1, peak.first_seq) if peak.messages > 0 and held >= peak.first_seq else fell_to + 1
     may_be_in_memory = now.storage is None and fell_to == 0 and replica.server.restart_round > 0
+    may_be_in_memory |= replica.is_pasted and now.storage != "file"
     # NATS Streaming does not tell a channel that was made again from one that went back.
     is_doubtful = may_be_in_memory or (stream.is_streaming and on_none)
     is_loss = is_alarm and (replica.reused or on_none)

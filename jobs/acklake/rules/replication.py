@@ -96,6 +96,8 @@ def replica_stalled(stream: Stream) -> Iterator[Finding]:
 @stream_rule("replica_stalled")
 def unheard_follower(stream: Stream) -> Iterator[Finding]:
     """A follower that could not be read, and that its leader has not heard from for long."""
+    if any(each.is_pasted for each in stream.replicas):  # see `pastes.leaders_word`
+        return
     lagging, copies = [peer for peer in stream.group.followers or () if peer.is_current is False], len(stream.hosts)
     for peer in lagging:
         if peer.server and peer.server not in stream.round.answered and (peer.idle_s or 0) > LONG_UNHEARD_S:
@@ -145,7 +147,10 @@ def no_meta_leader(cluster: Cluster) -> Iterator[Finding]:
 @stream_rule("impossible_state")
 def impossible_state(stream: Stream) -> Iterator[Finding]:
     for now in (replica.now for replica in stream.group.all):
-        if contradicts_itself(now):
+        if now.num_deleted < 0:
+            summary = f"{stream.name} on {now.server} counts {now.num_deleted:,} deleted messages, which cannot be."
+            yield Finding(WARNING, summary, servers=[now.server])
+        elif contradicts_itself(now):
             yield Finding(
                 WARNING,
                 f"{stream.name} on {now.server} counts {now.messages:,} messages in sequences {now.first_seq:,} to "

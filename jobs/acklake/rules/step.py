@@ -14,6 +14,7 @@ from acklake.rules import (  # noqa: F401  # importing a module declares its rul
     exposure,
     known_bugs,
     loss,
+    pastes,
     protection,
     removal,
     replication,

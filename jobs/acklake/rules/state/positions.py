@@ -45,6 +45,7 @@ class Position:
         self.replica = replica
         self.progress = Progress(now.delivered_seq, now.deliveries, now.ack_floor_seq, now.acked_deliveries)
         self.leads = _leads(now, replica)
+        self.server = (self.leads and now.leader) or now.server  # whose position it is
         self.restarted = replica.server.restart_round > past.round
         self.past = past = PositionPast(now.consumer, now.server) if self._starts_anew(past) else past
         self.was, self.peak = past.progress, past.peak
@@ -115,9 +116,13 @@ def consumers_of(rows: Sequence[ConsumerRow], group: Group, pasts: Sequence[Posi
 
 
 def _leads(row: ConsumerRow, replica: Replica) -> bool:
-    return row.leader == row.server or (row.leader is None and not replica.server.now.clustered)
+    # A consumer's info comes from its own leader, and is pasted beside the stream's, which another may lead.
+    is_relayed = replica.is_pasted and replica.leads and any(peer.server == row.leader for peer in replica.now.peers)
+    return row.leader == row.server or (row.leader is None and not replica.server.now.clustered) or is_relayed
 
 
 def _tells_own_position(replica: Replica) -> bool:
     server = replica.server
-    return server.release >= FIRST_WITH_OWN_POSITION if known(server.release) else known(server.now.sync_interval_s)
+    if known(server.release):
+        return server.release >= FIRST_WITH_OWN_POSITION
+    return known(server.now.sync_interval_s) or server.is_pasted

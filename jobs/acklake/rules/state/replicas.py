@@ -83,6 +83,7 @@ class Replica:
         self.round, self._round = round_.number, round_
         self.server = server = round_.servers[now.server]
         self.retention = Retention.of(now)
+        self.is_pasted = server.is_pasted
         # With no Raft node attached, a server names itself leader, lists no peers, and may misreport `created`.
         self.detached = bool(
             server.now.clustered and server.is_jetstream and not now.peers and (now.num_replicas > 1 or server.starting)

@@ -49,6 +49,7 @@ class Server:
         self.now = now
         self.name = now.server
         self.is_jetstream = now.product == "jetstream"
+        self.is_pasted = bool(now.partial) and now.server_id is None  # so its restarts cannot be seen
         self.release: int = (self.is_jetstream and release(now.version or "")) or UNKNOWN
         # It has not found the meta leader. Followers in NATS Streaming never name one.
         self.starting = bool(now.clustered and now.meta_leader is None and self.is_jetstream)
