@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.quality.support import expect, write_suite
 from tests.support.command import run_command
 from tests.support.damage import cut_a_block, fill_blocks
 from tests.support.nats_cluster import NatsCluster
-from tests.support.processes import free_port
+from tests.support.processes import ROOT, free_port
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +59,17 @@ def test_it_works_with_no_meta_leader_and_a_cut_off_file_is_a_silent_server(corp
     assert "JOBS has no leader" in outcome.out
     assert "2 of 3 servers seen" in outcome.out
     assert "n2.jsz.json" in outcome.err
+
+
+def test_store_files_and_a_paste_need_no_java():
+    with tarfile.open(ROOT / "tests" / "data" / "stores.tar.xz") as archive:
+        archive.extractall(members=[each for each in archive if "bit-flip-2.12.1/n" in each.name], filter="data")
+    findings = run_command("check", "stores/bit-flip-2.12.1", "--format", "json", code=2).json["findings"]
+    assert "corrupt_record" in [row["rule"] for row in findings]
+
+    paste = ROOT / "tests" / "data" / "stream-info-natscli-0.0.35.txt"
+    result = run_command("check", paste, "--format", "json", code=None).json
+    assert (result["doubts"], any(row["answered"] for row in result["servers"])) == ([], True)
 
 
 def test_nothing_seen_is_unknown():
