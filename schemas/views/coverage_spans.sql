@@ -19,7 +19,7 @@ steps AS (
         ) AS next_at
     FROM captures AS c
     JOIN answers AS a ON a.capture_id = c.capture_id
-    WHERE c.kind = 'snapshot' AND c.captured_at IS NOT NULL AND c.cluster NOT LIKE 'drill:%'
+    WHERE c.kind = 'snapshot' AND c.captured_at IS NOT NULL AND NOT c.is_drill
 )
 SELECT cluster, state, from_at, least(next_at, stale_at) AS to_at FROM steps WHERE next_at > from_at
 UNION ALL

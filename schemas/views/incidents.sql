@@ -3,10 +3,14 @@
 WITH muted AS (
     SELECT i.incident_id, max(s.expires_at) AS silenced_until, arg_max(s.reason, s.expires_at) AS silence_reason
     FROM stored_incidents AS i
+    CROSS JOIN (VALUES (true), (false)) AS naming (by_id)
     JOIN silences AS s
         ON s.expires_at > current_timestamp
         AND regexp_matches(
-            concat_ws(chr(10), coalesce(i.cluster, ''), coalesce(i.account, ''), coalesce(i.stream, ''), i.rule),
+            concat_ws(
+                chr(10), coalesce(i.cluster, ''), coalesce(CASE WHEN by_id THEN i.account_id END, i.account, ''),
+                coalesce(i.stream, ''), i.rule
+            ),
             s.pattern
         )
     GROUP BY i.incident_id
@@ -17,9 +21,10 @@ SELECT
     i.last_good_at, i.opened_at, i.last_seen_at, coalesce(i.resolved_at, r.resolved_at) AS resolved_at,
     i.opened_by, i.shown_by, i.ended_by,
     r.note AS resolution_note, muted.silenced_until, muted.silence_reason,
-    coalesce(i.cluster LIKE 'drill:%', false) AS is_drill,
-    i.account_id, coalesce(i.is_lower_bound, false) AS is_lower_bound, i.window_from, i.window_to,
-    coalesce(i.waits_for_report, false) AS waits_for_report
+    drilled.cluster IS NOT NULL AS is_drill, i.account_id,
+    -- What these rules count as lost is a bound, also in a row that is older than the column.
+    coalesce(i.is_lower_bound, i.is_loss AND i.rule IN ('sequence_regression', 'stream_vanished'), false) AS is_lower_bound,
+    i.window_from, i.window_to, coalesce(i.waits_for_report, false) AS waits_for_report
 FROM stored_incidents AS i
 LEFT JOIN resolutions AS r
     ON r.incident_id = i.incident_id
@@ -27,4 +32,5 @@ LEFT JOIN resolutions AS r
         WHEN i.is_loss THEN NOT coalesce(i.from_seq < r.from_seq OR i.to_seq > r.to_seq, false)
         ELSE NOT coalesce(i.last_seen_at > r.last_seen_at, false)
     END
+LEFT JOIN (SELECT DISTINCT cluster FROM captures WHERE is_drill) AS drilled ON drilled.cluster = i.cluster
 LEFT JOIN muted ON muted.incident_id = i.incident_id

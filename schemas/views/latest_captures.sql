@@ -4,7 +4,7 @@ WITH ranked AS (
         cluster, capture_id, captured_at, live,
         row_number() OVER (PARTITION BY cluster ORDER BY captured_at DESC NULLS LAST, capture_id DESC) AS place
     FROM captures
-    WHERE kind = 'snapshot' AND (cluster IS NULL OR cluster NOT LIKE 'drill:%')
+    WHERE kind = 'snapshot' AND NOT is_drill
 )
 SELECT
     c.cluster, c.capture_id, c.captured_at, c.live,

@@ -1,6 +1,7 @@
 """The views' figures on DuckDB, and the same rows from a catalog on Spark SQL."""
 
 import shutil
+import tarfile
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -11,7 +12,9 @@ from acklake.lake.views import all_views
 from acklake.pipeline.results import open_reader
 from acklake.settings import Settings
 from tests.support.command import run_command, sql
+from tests.support.lakes import CASE
 from tests.support.made_up import MadeUpLake, ago
+from tests.support.processes import ROOT
 
 MIDNIGHT = datetime(2025, 3, 2, tzinfo=UTC)
 
@@ -33,9 +36,9 @@ def test_proven_loss_is_apart_from_suspected_and_unknown_is_not_zero():
     lake.incident("content_divergence", is_loss=True)
     lake.capture(at=at(1))
     lake.incident("stream_vanished", is_loss=True, messages=None)
-    assert rows(lake, "SELECT * EXCLUDE (cluster, account, stream) FROM loss_by_day ORDER BY day") == [
-        (date(2025, 3, 1), 1, 30, 1, 4, 0),
-        (date(2025, 3, 2), 1, None, 0, 0, 1),
+    assert rows(lake, "SELECT * EXCLUDE (cluster, account, account_id, stream) FROM loss_by_day ORDER BY day") == [
+        (date(2025, 3, 1), 1, 30, 1, 4, 0, False),
+        (date(2025, 3, 2), 1, None, 0, 0, 1, True),
     ]
 
 
@@ -48,6 +51,33 @@ def test_a_loss_that_counters_and_acks_both_show_counts_once():
     lake.incident("acked_loss", from_seq=900, to_seq=901, messages=2, **loss)
     lake.incident("corrupt_record", from_seq=7, to_seq=7, messages=1, **loss)
     assert rows(lake, "SELECT proven_incidents, proven_messages FROM loss_by_day") == [(3, 353)]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [{"is_drill": True}, {"source": "drill", "cluster": "drill:x"}],
+    ids=["by the column", "in rows that are older than it"],
+)
+def test_a_drill_is_in_no_view_of_production(mark):
+    lake, cluster = MadeUpLake(), mark.get("cluster", "lab")
+    for name in ("prod", cluster):
+        lake.capture(name, at(0))
+        lake.capture(name, at(1))
+        lake.incident("sequence_regression", name)
+        lake.incident(cluster=name)
+    for capture in lake.rows["captures"][2:]:
+        capture |= mark
+    reader = lake.validate().reader()
+    described = {view: reader.result(f"FROM {view} LIMIT 0")[0] for view in all_views()}
+    showing = {
+        view: {row["cluster"] for row in reader.rows(f"FROM {view}")}
+        for view, columns in described.items()
+        if "cluster" in columns
+    }
+    assert {view for view, clusters in showing.items() if cluster in clusters} == {"captures", "incidents"}
+    assert sum("prod" in clusters for clusters in showing.values()) > 10
+    for view in ("captures", "incidents"):
+        assert set(reader.result(f"SELECT cluster, is_drill FROM {view}")[1]) == {("prod", False), (cluster, True)}
 
 
 def test_divergence_lasted_between_two_bounds():
@@ -125,12 +155,38 @@ def test_spark_sql_gives_the_same_rows_from_its_catalog(spark, demo_lake):
         session.sql("REFRESH TABLE silences")  # a server is started without this cache
 
         reader = open_reader(Settings(lake=lake))
-        for view in all_views():
-            on_spark = session.table(view).toArrow().to_pylist()
-            assert comparable(on_spark) == comparable(reader.rows(f"FROM {view}")), view
+        assert_same_rows(session, reader, all_views())
         assert reader.result("SELECT count(silenced_until), count(resolution_note) FROM incidents")[1] == [(3, 1)]
     finally:
         session.sql("DROP DATABASE IF EXISTS bi CASCADE")
+
+
+@pytest.mark.system
+def test_the_catalog_of_an_older_lake_has_every_column_and_sees_them_once_they_are_written(acklake, spark, corpus):
+    with tarfile.open(ROOT / "tests" / "data" / "lake-format-1.tar.xz") as archive:
+        archive.extractall(filter="data")
+    session = spark.newSession()
+    try:
+        registered = run_command("catalog", "--database", "old", "--format", "json")
+        assert "watched_spans yet. Register it again" in registered.err
+        for statement in registered.json:
+            session.sql(statement)
+        assert_same_rows(session, open_reader(Settings()), [*all_views(), "watched_spans"])
+
+        acklake("import", corpus / CASE / "04", "--cluster", "prod")
+        acklake("run")
+
+        reader = open_reader(Settings())
+        assert reader.rows("FROM current_exposure WHERE account_id IS NOT NULL")
+        assert {row["is_drill"] for row in reader.rows("FROM stored_captures")} == {None, False}
+        assert_same_rows(session, reader, ["stored_captures", "current_exposure", "incidents"])
+    finally:
+        session.sql("DROP DATABASE IF EXISTS old CASCADE")
+
+
+def assert_same_rows(session, reader, views):
+    for view in views:
+        assert comparable(session.table(view).toArrow().to_pylist()) == comparable(reader.rows(f"FROM {view}")), view
 
 
 def comparable(found):

@@ -58,6 +58,7 @@ class MadeUpLake:
             **{"cluster": cluster, "account": "APP", "stream": "ORDERS", "servers": ["n2"], "trusted": ["n1", "n3"]},
             **{"messages": 5, "summary": f"{fields.get('stream', 'ORDERS')} on n2 lacks messages that n1 holds."},
             **{"opened_at": capture["captured_at"], "last_seen_at": capture["captured_at"], "resolved_at": None},
+            **{"is_lower_bound": False},
             **{"opened_by": capture["capture_id"], "shown_by": capture["capture_id"]},
             **fields,
         }

@@ -1,5 +1,6 @@
 """The tables and views as Spark SQL statements, which register them in a catalog for BI tools."""
 
+import logging
 import re
 from graphlib import TopologicalSorter
 
@@ -7,9 +8,13 @@ import sqlglot
 from sqlglot import exp
 
 from acklake.errors import AcklakeError
+from acklake.lake.head import read_head
+from acklake.lake.reader import dataset
 from acklake.lake.schemas import schemas, state_schemas, table_key, views
 from acklake.lake.storage.base import Storage
 from acklake.lake.views import STORED, all_views, meaning, names_in
+
+log = logging.getLogger(__name__)
 
 # Functions that the translator leaves as they are.
 SPARK_NAMES = {"epoch_us": "unix_micros"}
@@ -25,9 +30,16 @@ def catalog_statements(storage: Storage, database: str) -> list[str]:
         f"CREATE DATABASE IF NOT EXISTS {database}",
         f"USE {database}",
     ]
+    versions = read_head(storage).versions
+    if versions and (absent := sorted(schemas().keys() - versions.keys())):
+        log.warning(
+            "The lake has no %s yet. Register it again after the next run that adds a capture.", ", ".join(absent)
+        )
     for table in sorted(schemas(), key=lambda name: name != "captures"):
         name = STORED + table if table in views() else table
-        statements.append(_view(name, f"One row per {schemas()[table].grain}.", _committed_rows(storage, table)))
+        statements.append(
+            _view(name, f"One row per {schemas()[table].grain}.", _committed_rows(storage, table, versions))
+        )
     for name, schema in state_schemas().items():
         options = f"path {_text(storage.spark_path(f'state/{name}'))}, {JSON_OPTIONS}"
         statements += [
@@ -51,11 +63,24 @@ def to_spark(query: str) -> str:
     return tree.sql("spark", pretty=True, comments=False)
 
 
-def _committed_rows(storage: Storage, table: str) -> str:
+def _committed_rows(storage: Storage, table: str, versions: dict[str, int]) -> str:
     """`captures` is committed last, so the rows of a run in progress stay hidden."""
-    path = storage.spark_path(table_key(table)).replace("`", "``")
-    waits = "capture_id" in schemas()[table].names and table != "captures"
-    return f"SELECT * FROM delta.`{path}`" + (" WHERE capture_id IN (SELECT capture_id FROM captures)" if waits else "")
+    schema, path = schemas()[table], storage.spark_path(table_key(table)).replace("`", "``")
+    nulls = {column.name: f"CAST(NULL AS {column.type}) AS `{column.name}`" for column in schema.columns}
+    if versions and table not in versions:
+        return f"SELECT {', '.join(nulls.values())} WHERE false"
+    rows = f"FROM delta.`{path}`"
+    if "capture_id" in schema.names and table != "captures":
+        rows += f" WHERE capture_id IN (SELECT capture_id FROM {STORED}captures)"
+    stored = dataset(storage, table, versions[table]).schema.names if versions else schema.names
+    names, lacking = (
+        ", ".join(f"`{name}`" for name in schema.names),
+        [nulls[name] for name in nulls if name not in stored],
+    )
+    if not lacking:
+        return f"SELECT {names} {rows}"
+    # Spark prefers a table's column to an alias, so each null stands in only until a run adds the column.
+    return f"SELECT whole.* FROM (SELECT {', '.join(lacking)}, struct({names}) AS whole {rows})"
 
 
 def _view(name: str, comment: str, query: str) -> str:

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake.storage.base import Storage
+from acklake.model import drill
 from acklake.model.snapshot import ServerRecord
 
 Kind = Literal["snapshot", "history", "ledger", "unreadable"]
@@ -57,6 +58,10 @@ class Manifest(BaseModel):
     sizes: dict[str, int] = {}
     details: dict[str, Any] = {}
     rejects: list[Reject] = []
+
+    @property
+    def is_drill(self) -> bool:
+        return self.source == drill.SOURCE or (self.cluster or "").startswith(drill.CLUSTER_PREFIX)
 
     def key(self, name: str) -> str:
         return f"raw/{self.capture_id}/{name}"

@@ -50,7 +50,7 @@ class Reader:
     def of_lake(cls, storage: Storage, head: Head | None = None, memory_mb: int | None = None) -> "Reader":
         versions = (head or read_head(storage)).versions
         return cls(
-            lambda table: _dataset(storage, table, versions[table]) if table in versions else None,
+            lambda table: dataset(storage, table, versions[table]) if table in versions else None,
             lambda kind: all_state(storage, kind),
             memory_mb,
         )
@@ -130,7 +130,7 @@ def _type(column: Column) -> str:
     return exp.DataType.build(column.type, "spark").sql("duckdb")
 
 
-def _dataset(storage: Storage, table: str, version: int) -> Any:
+def dataset(storage: Storage, table: str, version: int) -> Any:
     from deltalake import DeltaTable  # slow to import, and an empty lake does not need it
     from deltalake.exceptions import DeltaError
 

@@ -8,7 +8,7 @@ HISTORY_FILE = "history.edn"
 SNAPSHOTS_FILE = "snapshots.jsonl"  # a Snapshot per line
 DETAILS_FILE = "drill.json"  # written last, so a folder without it is no recording
 
-# The mark that keeps a drill's cluster out of production figures. The views in schemas/views spell it out too.
+# Reserved, so that a drill's cluster has no real one's name. Readers go by the column `is_drill`.
 CLUSTER_PREFIX = "drill:"
 SOURCE = "drill"  # of its captures
 
