@@ -139,6 +139,63 @@ def test_standing_risks_wait_for_the_report_unless_critical(story):
     assert story.run() == [("opened", "fsync_exposure")]
 
 
+def test_what_waits_for_the_report_is_never_told_but_stands_in_the_status(story):
+    story.lake.capture()
+    incident = story.lake.incident("expired_unread", severity="warning", waits_for_report=True)
+    assert story.run() == []
+    assert "expired_unread prod / APP / ORDERS (sends no alert)" in run_command("status", "--lake", story.folder).out
+    incident["resolved_at"] = ago(seconds=0)
+    assert story.run() == []
+
+
+def test_it_is_told_once_it_stops_waiting_and_is_no_worse_while_it_waits_again(story):
+    story.lake.capture()
+    incident, runs = story.lake.incident(severity="warning"), []
+    for waits, server in ((True, "n1"), (False, "n1"), (True, "n2"), (False, "n2")):
+        incident.update(waits_for_report=waits, servers=[server])
+        runs.append(story.run())
+    assert runs == [[], OPENED, [], WORSENED]
+
+
+def test_a_suite_that_makes_it_critical_ends_the_wait(story):
+    story.lake.capture()
+    story.lake.incident(severity="warning", waits_for_report=True)
+    assert story.run(levels={"replica_divergence": "critical"}) == OPENED
+
+
+def test_a_lone_server_that_misses_one_capture_sends_nothing_and_two_do(story):
+    story.lake.capture()
+    silent = story.lake.incident("unobserved", severity="warning", account=None, stream=None, waits_for_report=True)
+    unseen = {"suite": "coverage", "expectation": "Each cluster was seen", "verdict": "unknown", "clusters": ["prod"]}
+    assert story.run(unseen) == []
+    silent["waits_for_report"] = False
+    assert story.run(unseen) == [("opened", "unobserved")] * 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "told"),
+    [
+        pytest.param("A", {"account": "RENAMED"}, [], id="renamed"),
+        pytest.param(None, {"account_id": "A"}, [], id="told before ids were kept"),
+        pytest.param("A", {"account_id": "B"}, OPENED + RESOLVED, id="another account of that name"),
+    ],
+)
+def test_an_incident_with_a_new_id_is_followed_by_its_account(story, incident, before, after, told):
+    incident["account_id"] = before
+    story.run()
+    incident.update(after, incident_id="ffffffffffff")
+    assert story.run() == told
+
+
+def test_a_silence_by_id_mutes_one_of_two_accounts_with_one_name(story):
+    story.lake.capture()
+    for account_id in ("A", "B"):
+        story.lake.incident(account_id=account_id)
+    story.silence(account="A")
+    story.run()
+    assert [change["account_id"] for change in story.hook.bodies[0]["changes"]] == ["B"]
+
+
 def test_a_fault_test_pages_nobody(story):
     story.lake.capture()
     assert story.run({"scope": "fault_runs", "expectation": "Nothing is lost", "verdict": "critical"}) == []

@@ -21,7 +21,7 @@ def test_it_shows_the_latest_reading_of_each_range_and_every_rollback():
     read(later, "scrub", 1, 9, n1=same, n2=same, n3=other)
     read(later, "scrub", 10, 10, n1=none, n2=same, n3=same)
 
-    rows = Scope(ago(days=1), ago(seconds=0)).query(RANGES, **stream).rows(lake.reader())
+    rows = Scope(ago(days=1), ago(seconds=0)).query(RANGES, account_id=None, **stream).rows(lake.reader())
 
     assert [(row["server"], row["from_seq"], row["kind"]) for row in rows] == [
         ("n1", 1, "holds"),

@@ -70,7 +70,7 @@ def test_the_overview_gives_the_verdict_filters_and_shows_its_sql(page, demo):
     expect(chart(page, 3)).to_contain_text("partly")
 
     pick(page, "Clusters", "power-cut-sync-always")
-    expect(main.locator("h1")).to_have_text("Ok: nothing fails in 1 cluster")
+    expect(main.locator("h1")).to_have_text("Ok: 3 of 3 servers seen")
     main.get_by_role("button", name="SQL").first.click()
     expect(page.get_by_test_id("stPopoverBody")).to_contain_text("list_contains(['power-cut-sync-always'], cluster)")
 

@@ -24,7 +24,7 @@ MOST_SLACK_BYTES = 12_000
 FIELDS = (
     *("incident_id", "rule", "level", "certainty", "cluster", "account", "stream", "consumer", "servers", "trusted"),
     *("from_seq", "to_seq", "messages", "summary", "last_good_at", "opened_at", "resolved_at"),
-    *("account_id", "is_lower_bound", "window_from", "window_to", "waits_for_report"),
+    *("account_id", "is_lower_bound", "window_from", "window_to", "waits_for_report", "extent"),
 )
 
 
@@ -105,7 +105,8 @@ def alert_slack(alert: Alert) -> dict[str, Any]:
 def _slack_blocks(change: Change, link: str | None) -> list[dict[str, Any]]:
     problem = change.problem
     state = change.kind if change.kind == "resolved" else f"{change.kind}, {problem.level}"
-    lines = [f"{title(problem.rule)} in {one_line(place(problem.about), 160)} ({state})", problem.summary, change.note]
+    heading = f"{title(problem.rule)} in {one_line(place(problem.about), 160)} ({state})"
+    lines = [heading, problem.summary, problem.extent, change.note]
     section = {"type": "section", "text": _plain("\n".join(_slack_line(line, 400) for line in lines if line))}
     if not problem.is_incident:
         return [section]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from acklake.lake.reader import Row
 from acklake.settings.notify import Alerts
+from acklake.status.labels import bounded
 from acklake.status.problems import CHECK_PREFIX, Problem
 from acklake.status.records import record
 from acklake.status.verdict import LEVELS, worst
@@ -36,7 +37,7 @@ def untold_changes(problems: Mapping[str, Problem], threads: Mapping[str, Row], 
 
 
 def _pages(problem: Problem, policy: Alerts) -> bool:
-    if problem.level == "ok" or problem.silenced_until or not problem.is_news:
+    if problem.level == "ok" or problem.silenced_until or problem.is_waiting or not problem.is_news:
         return False
     return problem.level != "warning" or (policy.level == "warning" and problem.rule not in policy.report_only)
 
@@ -45,7 +46,8 @@ def _take_heir(told: Row, untold: dict[str, Problem]) -> Problem | None:
     """A late capture can move an incident's start, and with it its id. It is still the one that was told."""
     if told["incident_id"].startswith(CHECK_PREFIX):
         return None
-    heirs = [problem for problem in untold.values() if problem.is_incident and problem.about.items() <= told.items()]
+    known = record(Problem, told)
+    heirs = [problem for problem in untold.values() if problem.is_incident and problem.is_about_the_same(known)]
     if not heirs:
         return None
     heir = max(heirs, key=lambda problem: (problem.resolved_at is None, str(problem.opened_at)))
@@ -69,7 +71,7 @@ def _follow_up(thread: str, told: Row, problem: Problem | None) -> Change | None
     if not told["delivered_at"]:
         is_update = told["change"] == "worsened"
         return Change(thread, "worsened" if is_update else "opened", problem, told["note"] if is_update else None)
-    return Change(thread, "worsened", problem, note) if note else None
+    return Change(thread, "worsened", problem, note) if note and not problem.is_waiting else None
 
 
 def _why_gone(told: Row) -> str:
@@ -90,7 +92,7 @@ def _worsenings(told: Row, problem: Problem) -> Iterator[str]:
         yield f"it has spread to {', '.join(more)}"
     # A loss can grow with every capture. Waiting for it to double keeps the alerts few.
     if problem.is_loss and told["messages"] and (problem.messages or 0) >= 2 * told["messages"]:
-        yield f"it grew from {told['messages']:,} to {problem.messages:,} messages"
+        yield f"it grew from {told['messages']:,} to {bounded(problem.messages, problem.is_lower_bound)} messages"
 
 
 def worst_told(change: Change, told: Row | None) -> Row:

@@ -8,22 +8,25 @@ from datetime import UTC, datetime
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from acklake.lake.reader import Reader
+from acklake.settings import Settings
 from acklake.status.records import judged_incidents
-from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, Verdict
+from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, read_verdict
+from acklake.status.watching import read_watching
 
 # `day` keeps the scan to the newest partitions.
 EXPOSURE = """
-SELECT cluster, count(*) AS streams, sum(messages_at_risk_bound) AS at_risk, max(fsync_window_s) AS window_s
+SELECT cluster, count(*) AS streams, sum(messages_at_risk_bound) AS at_risk, max(fsync_window_s) AS window_s,
+    count(*) - count(messages_at_risk_bound) AS not_known
 FROM stream_health
 WHERE (day >= $day OR day IS NULL) AND capture_id IN (SELECT capture_id FROM latest_captures)
 GROUP BY cluster
 """
 
 
-def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None, undelivered: int | None) -> str:
+def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | None, undelivered: int | None) -> str:
     """A figure that is not known has no sample."""
     registry = CollectorRegistry()
-    verdict = replace(verdict, drills=None)  # they page nobody, even where there is nothing else
+    verdict = replace(read_verdict(reader, settings), drills=None)  # they page nobody, even where there is nothing else
 
     def gauge(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sequence[object]]) -> None:
         if known := [(values, float(str(value))) for *values, value in samples if value is not None]:
@@ -70,6 +73,14 @@ def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None,
     )
     gauge("servers", "Servers in that capture.", ["cluster"], [(row.cluster, row.servers) for row in clusters])
     gauge("servers_answered", "Those that answered.", ["cluster"], [(row.cluster, row.answered) for row in clusters])
+    watching = read_watching(reader, settings, verdict).values()
+    gauge("watched", "1 while a watcher looks at it.", ["cluster"], [(w.cluster, int(w.is_watched)) for w in watching])
+    gauge(
+        "watch_interval_seconds",
+        "The longest time between two of its recent looks.",
+        ["cluster"],
+        [(watch.cluster, watch.interval_s) for watch in watching if watch.is_watched],
+    )
     gauge(
         "open_incidents",
         "Open incidents, by what the suites make of them.",
@@ -79,6 +90,7 @@ def metrics_text(reader: Reader, verdict: Verdict, last_run_at: datetime | None,
     for name, column, meaning in (
         ("streams", "streams", "Streams in the newest capture."),
         ("messages_at_risk", "at_risk", "The most acknowledged messages that a power cut could take."),
+        ("streams_of_unknown_risk", "not_known", "Streams that messages_at_risk leaves out."),
         ("fsync_window_seconds", "window_s", "The longest that an acknowledged write can stay off the disk."),
     ):
         gauge(name, meaning, ["cluster"], [(row["cluster"], row[column]) for row in exposure])

@@ -142,12 +142,12 @@ def _print_overview(state: "Overview", output: Format, **more: Any) -> None:
         parts: dict[str, Any] = {"verdict": verdict.level, "clusters": verdict.clusters, "doubts": verdict.doubts}
         parts |= {"fault_runs": verdict.fault_runs, "drills": verdict.drills, "incidents": state.open}
         parts |= {"unverified": verdict.unverified, "failed_expectations": verdict.failed_expectations}
-        options.print_json(parts | more)
+        options.print_json(parts | {"watching": [*state.watching.values()]} | more)
         return
     terminal.show(
         *terminal.verdict_lines(verdict, verdict.level, state.open),
         *terminal.problem_lines(state.open, with_ids=True),
-        *terminal.cluster_table(verdict),
+        *terminal.cluster_table(verdict, state.watching),
         *terminal.run_table(state.runs),
         *terminal.drill_table(state.drills, state.proofs),
     )

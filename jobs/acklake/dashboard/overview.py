@@ -10,9 +10,10 @@ from acklake.status import queries
 from acklake.status.labels import duration, percent
 from acklake.status.records import Incident, judged_incidents
 from acklake.status.scope import Scope
-from acklake.status.standing import headline, judged, narrowed, read_figures, remarks
+from acklake.status.standing import headline, narrowed, partial_tile, read_figures, remarks
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
+from acklake.status.watching import read_watching, unwatched_lines
 from acklake.text.words import moment, number
 
 TRENDS = (
@@ -21,12 +22,14 @@ TRENDS = (
     ("Most messages at risk", "exposure", queries.exposure_over_time),
     ("Time with all, some or no servers seen", "coverage", queries.coverage_over_time),
 )
+PEAK = "messages at risk in a power cut, at each cluster's peak"
 
 
 def show(page: Page) -> None:
     top = st.container()
     scope = page.filters()
     verdict = narrowed(page.verdict, scope.clusters)
+    watching = read_watching(page.reader, page.settings, verdict)
     with top:
         # The verdict is of whole clusters, whatever account is chosen.
         of_clusters = page.ask(queries.incidents(Scope(scope.start, scope.end, scope.clusters)))
@@ -34,7 +37,7 @@ def show(page: Page) -> None:
         block("banner", verdict.level, f"{verdict.level.capitalize()}: {facts}", _age(verdict))
         for remark in remarks(verdict)[:10]:
             block("note", remark, "unknown")
-        for gap in unverified_lines(verdict.unverified):
+        for gap in unverified_lines(verdict.unverified) + unwatched_lines(verdict, watching):
             block("note", gap, "warning")
     if not verdict.clusters:
         block("note", "No cluster has been captured. The page Fault tests shows the runs.", "info")
@@ -42,10 +45,10 @@ def show(page: Page) -> None:
     _tiles(page, scope, judged_incidents(page.ask(queries.incidents(scope)), verdict))
     left, right = st.columns([3, 2])
     with left, page.panel("Open incidents", queries.incidents(scope)) as rows:
-        block("incident_list", judged([row for row in rows if not row["resolved_at"]], verdict))
+        block("incident_list", [row for row in judged_incidents(rows, verdict) if not row.resolved_at])
     with right:
         with page.panel("Clusters", queries.coverage(scope)) as rows:
-            block("cluster_table", verdict.clusters, {row["cluster"]: row for row in rows}, datetime.now(UTC))
+            block("cluster_table", verdict.clusters, {row["cluster"]: row for row in rows}, watching, datetime.now(UTC))
         _trend(page, scope, 0)
     for column, place in zip(st.columns(3), (1, 2, 3), strict=True):
         with column:
@@ -75,9 +78,9 @@ def _tiles(page: Page, scope: Scope, incidents: list[Incident]) -> None:
     figures = read_figures(page.ask, scope)
     urgent = [row for row in incidents if row.level and not row.is_standing]
     tiles = [
-        (number(figures.lost_proven), figures.loss_label, figures.loss_level),
+        (figures.say("lost_proven"), figures.loss_label, figures.loss_level),
         (number(len(urgent)), "open incidents to look at", urgent[0].tone if urgent else "info"),
-        (number(figures.peak_at_risk), "messages at risk in a power cut, at each cluster's peak", "info"),
+        partial_tile(figures.peak_at_risk, PEAK, figures.streams_of_unknown_risk),
         (percent(figures.seen_share), "of the time every server was seen", figures.coverage_level),
     ]
     block("tiles", tiles)

@@ -19,14 +19,12 @@ from acklake.lake.storage.location import open_storage
 from acklake.report.digest import record_span
 from acklake.report.templating import environment
 from acklake.settings import Settings
+from acklake.status import queries
+from acklake.status.labels import account_names
 from acklake.status.scope import Query, Scope
 from acklake.status.verdict import Verdict, read_verdict
 
 DEFAULT_PERIOD = timedelta(days=14)
-ACCOUNTS = """
-    SELECT account FROM current_exposure WHERE {latest}
-    UNION SELECT account FROM incidents WHERE account IS NOT NULL AND NOT is_drill ORDER BY 1
-"""
 
 
 class Page:
@@ -65,11 +63,13 @@ class Page:
             yield self.ask(query)
 
     def filters(self) -> Scope:
-        known = self.ask(self.record.query(ACCOUNTS.format(latest=self.record.of_latest)))
+        streams = self.ask(queries.streams(self.record))
+        known = account_names(streams)
         left, middle, right = st.columns(3)
         names = sorted(row.cluster for row in self.verdict.clusters)
         clusters = left.multiselect("Clusters", names, placeholder="All")
-        accounts = middle.multiselect("Accounts", [row["account"] for row in known], placeholder="All")
+        keys = middle.multiselect("Accounts", sorted(known, key=known.__getitem__), None, known.get, placeholder="All")
+        accounts = sorted({*keys, *(row["account"] for row in streams if row["account_key"] in keys)})
         with right:
             period = self.dates(self.record)
         return replace(period, clusters=tuple(clusters) or None, accounts=tuple(accounts) or None)

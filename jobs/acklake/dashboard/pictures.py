@@ -10,6 +10,7 @@ from acklake.lake.reader import Row
 from acklake.report import charts
 from acklake.report.charts import AMBER, GREEN, GREY, RED, SOFT, VIOLET, coloured, inline, millis, styled, time_axis
 from acklake.status.labels import one_line, title
+from acklake.status.records import Incident
 from acklake.status.scope import Scope
 from acklake.text.words import moment
 
@@ -28,7 +29,7 @@ class StreamPicture:
     replicas: list[Row]
     consumers: list[Row]
     restarts: list[Row]
-    incidents: list[Row]
+    incidents: list[Incident]
     scope: Scope
 
     def sequences(self) -> Any:
@@ -115,13 +116,13 @@ class StreamPicture:
         start, end = self._bounds
         bands: list[Row] = [
             {
-                "at": max(start, millis(row["opened_at"])),
-                "to": min(end, millis(row["resolved_at"])) if row["resolved_at"] else end,
-                "text": title(row["rule"]),
-                "colour": RED if row["severity"] == "critical" else AMBER,
+                "at": max(start, millis(row.opened_at)),
+                "to": min(end, millis(row.resolved_at)) if row.resolved_at else end,
+                "text": title(row.rule),
+                "colour": RED if row.severity == "critical" else AMBER,
             }
             for row in reversed(self.incidents)
-            if row["opened_at"]
+            if row.opened_at
         ]
         bands = [band for band in bands if band["at"] <= band["to"]]
         fill = alt.Fill("colour:N", scale=None)

@@ -7,14 +7,12 @@ import altair as alt
 from acklake.dashboard.page import Page, block, draw
 from acklake.lake.reader import Row
 from acklake.report.charts import AMBER, GREEN, GREY, RED, VIOLET, coloured, inline, styled
-from acklake.status.scope import Scope
+from acklake.status.scope import OF_READ_STREAM, Scope
 from acklake.text.words import moment
 
 MOST_RANGES = 3000
 # In the order in which they are drawn, so that one bad message in a million shows.
 KINDS = {"holds": GREEN, "removed": GREY, "rolled back": VIOLET, "has differently": AMBER, "lacks": RED}
-OF_STREAM = """cluster = $cluster AND account = $account AND stream = $stream
-        AND (day IS NULL OR day BETWEEN $first_day AND $last_day)"""
 
 RANGES = f"""
     WITH seen AS (
@@ -23,7 +21,8 @@ RANGES = f"""
             count(digest) OVER span AS holders,
             count(digest) OVER (PARTITION BY capture_id, source, from_seq, digest) AS alike
         FROM replica_contents
-        WHERE {OF_STREAM} AND from_seq > 0 AND (source IN ('scrub', 'store') OR state = 'replaced')
+        WHERE {OF_READ_STREAM} AND (day IS NULL OR day BETWEEN $first_day AND $last_day)
+            AND from_seq > 0 AND (source IN ('scrub', 'store') OR state = 'replaced')
         WINDOW span AS (PARTITION BY capture_id, source, from_seq)
         ORDER BY observed_at DESC NULLS LAST, state = 'held' LIMIT {MOST_RANGES}
     )
@@ -43,11 +42,11 @@ RANGES = f"""
     )
     ORDER BY server, from_seq
 """
-VERIFIED = "SELECT * FROM verified_streams WHERE cluster = $cluster AND account = $account AND stream = $stream"
+VERIFIED = f"SELECT * FROM verified_streams WHERE {OF_READ_STREAM}"
 
 
 def show_range_map(page: Page, stream: Row, scope: Scope) -> None:
-    names = {name: stream[name] for name in ("cluster", "account", "stream")}
+    names = {name: stream[name] for name in ("cluster", "account", "account_id", "stream")}
     caption = "From reading the messages. A replica that differs from most of its peers may be the right one."
     with page.panel("Ranges that each replica holds", scope.query(RANGES, **names), caption) as ranges:
         if ranges:

@@ -8,29 +8,19 @@ from acklake.dashboard import pictures
 from acklake.dashboard.page import Page, block, choose, draw
 from acklake.dashboard.range_map import show_range_map
 from acklake.lake.reader import Row
-from acklake.status.scope import Query, Scope
-from acklake.status.standing import judged
+from acklake.status import queries
+from acklake.status.labels import account_names
+from acklake.status.records import judged_incidents
+from acklake.status.scope import OF_STREAM, Query, Scope
 from acklake.text.words import subject
 
 MOST_CAPTURES = 300
 MOST_CONSUMERS = 5
-KEYS = {"cluster": "cluster", "account": "account", "stream": "stream"}
-OF_STREAM = "cluster = $cluster AND account = $account AND stream = $stream"
+KEYS = {"cluster": "cluster", "account": "account_key", "stream": "stream"}
 IN_PERIOD = "day BETWEEN $first_day AND $last_day AND captured_at BETWEEN $start AND $end"
 # Times are the captures', since each server's own clock may be wrong.
 WITH_TIME = "JOIN (SELECT capture_id, captured_at FROM captures) USING (capture_id)"
 
-# Those that exist now, and those that have had an incident, such as vanishing.
-STREAMS = """
-    SELECT cluster, account, stream, sum(is_open) AS open_count, any_value(captured_at) AS last_at
-    FROM (
-        SELECT cluster, account, stream, 0 AS is_open FROM current_exposure WHERE {latest}
-        UNION ALL
-        SELECT cluster, account, stream, (resolved_at IS NULL)::INT FROM incidents WHERE stream IS NOT NULL
-    )
-    JOIN latest_captures USING (cluster)
-    GROUP BY ALL ORDER BY open_count DESC, cluster, account, stream
-"""
 REPLICAS = f"""
     WITH seen AS (
         SELECT captured_at, server, first_seq, last_seq, messages, leader,
@@ -70,14 +60,13 @@ INCIDENTS = f"SELECT * FROM incidents WHERE {OF_STREAM} ORDER BY opened_at DESC,
 
 
 def show(page: Page) -> None:
-    streams = page.ask(page.record.query(STREAMS.format(latest=page.record.of_latest)))
+    streams = page.ask(queries.streams(page.record))
     if not streams:
         block("note", "No stream has been seen. Run acklake collect, then acklake run.", "info")
         return
     left, right = st.columns([2, 1])
     with left:
-        captions = [subject(row) + (f"  ({row['open_count']} open)" if row["open_count"] else "") for row in streams]
-        stream = choose("Stream", streams, KEYS, captions)
+        stream = _choose_stream(streams)
     if stream is None:
         return
     with right:
@@ -86,10 +75,24 @@ def show(page: Page) -> None:
     show_range_map(page, stream, scope)
     left, right = st.columns([3, 2])
     with left, page.panel("Incidents", _about(scope, stream, INCIDENTS)) as rows:
-        block("incident_list", judged(rows, page.verdict))
+        block("incident_list", judged_incidents(rows, page.verdict))
     if replicas:
         with right, page.panel("Replicas, as last seen", _about(scope, stream, REPLICAS)) as rows:
             block("replica_table", sorted({row["server"]: row for row in rows}.values(), key=lambda row: row["server"]))
+
+
+def _choose_stream(streams: list[Row]) -> Row | None:
+    """An address can give the account's name in place of its id."""
+    names, asked = account_names(streams), st.query_params.to_dict()
+    meant = [row for row in streams if all(row[name] == asked.get(name) for name in KEYS)]
+    if meant and asked["account"] not in names:
+        st.query_params["account"] = meant[0]["account_key"]
+    captions = [
+        subject(row | {"account": names[row["account_key"]]})
+        + (f"  ({row['open_count']} open)" if row["open_count"] else "")
+        for row in streams
+    ]
+    return choose("Stream", streams, KEYS, captions)
 
 
 def show_picture(page: Page, stream: Row, scope: Scope) -> list[Row]:
@@ -103,9 +106,8 @@ def show_picture(page: Page, stream: Row, scope: Scope) -> list[Row]:
         consumers = page.ask(_about(scope, stream, CONSUMERS, times=times, consumer=stream.get("consumer") or ""))
         servers = {row["server"] for row in replicas}
         restarts = [row for row in page.ask(_about(scope, stream, RESTARTS)) if row["server"] in servers]
-        picture = pictures.StreamPicture(
-            replicas, consumers, restarts, page.ask(_about(scope, stream, INCIDENTS)), scope
-        )
+        incidents = judged_incidents(page.ask(_about(scope, stream, INCIDENTS)), page.verdict)
+        picture = pictures.StreamPicture(replicas, consumers, restarts, incidents, scope)
         draw(picture.sequences())
         if len(servers) > 1:
             hint = "Against the replica that has removed least. A lasting gap is a split; brief ones are only timing."
@@ -115,4 +117,4 @@ def show_picture(page: Page, stream: Row, scope: Scope) -> list[Row]:
 
 
 def _about(scope: Scope, stream: Row, sql: str, **values: object) -> Query:
-    return scope.query(sql, **{name: stream[name] for name in KEYS}, **values)
+    return scope.query(sql, **{name: stream[name] for name in (*KEYS, "account_id")}, **values)

@@ -20,9 +20,10 @@ from acklake.status.verdict import read_verdict
 from acklake.text.words import plain
 
 KNOWN_PLACES = """
-SELECT cluster, account, stream FROM incidents UNION SELECT cluster, NULL, NULL FROM captures WHERE cluster IS NOT NULL
+SELECT cluster, unnest([account, account_id]) AS account, stream FROM incidents
+UNION SELECT cluster, NULL, NULL FROM captures WHERE cluster IS NOT NULL
 """
-KNOWN_STREAMS = "UNION SELECT cluster, account, stream FROM stream_health"
+KNOWN_STREAMS = "UNION SELECT cluster, unnest([account, account_id]), stream FROM stream_health"
 
 
 def explain(settings: Settings, incident_id: str) -> Explanation:

@@ -115,8 +115,7 @@ def check_mail(settings: Settings) -> str | None:
 
 def metrics(settings: Settings) -> str:
     storage = open_storage(settings)
-    reader = Reader.of_lake(storage)
-    return metrics_text(reader, read_verdict(reader, settings), *_last_run(storage))
+    return metrics_text(Reader.of_lake(storage), settings, *_last_run(storage))
 
 
 def _last_run(storage: Storage) -> tuple[datetime | None, int | None]:

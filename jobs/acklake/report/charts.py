@@ -7,9 +7,8 @@ from typing import Any
 import altair as alt
 
 from acklake.lake.reader import Row
-from acklake.status.labels import percent
+from acklake.status.labels import bounded, percent
 from acklake.status.scope import Scope
-from acklake.text.words import number
 
 RED, AMBER, GREEN, BLUE, GREY, VIOLET = "#d64545", "#eaa93b", "#4aa578", "#4c7fd0", "#b9c1cd", "#8672c9"
 INK, SOFT, RULE = "#18212f", "#5b6678", "#e8ebf0"
@@ -35,7 +34,7 @@ def trend(name: str, rows: list[Row], scope: Scope) -> Any:
             "place": list(colours).index(row["kind"]),
             "amount": float(row["amount"]),
             "when": f"{row['at'].astimezone(UTC):%Y-%m-%d %H:%M} UTC",
-            "value": percent(row["amount"]) if is_share else number(row["amount"]),
+            "value": percent(row["amount"]) if is_share else bounded(row["amount"], row.get("is_lower_bound")),
         }
         for row in rows
         if row["amount"] is not None

@@ -8,9 +8,10 @@ from acklake.settings import Settings
 from acklake.status import queries
 from acklake.status.records import Incident, judged_incidents
 from acklake.status.scope import Query, Scope
-from acklake.status.standing import Figures, headline, narrowed, read_figures, remarks, total
+from acklake.status.standing import Figures, Tile, headline, narrowed, read_figures, remarks, risk_tile
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict, read_verdict
+from acklake.status.watching import Watching, read_watching, unwatched_lines
 
 LEAST_HISTORY = timedelta(days=14)
 
@@ -22,12 +23,13 @@ class Digest:
     headline: str
     remarks: list[str]
     unverified: list[str]
+    watching: dict[str, Watching]
     new: list[Incident]
     still_open: list[Incident]
     resolved: list[Incident]
     figures: Figures
     figures_before: Figures
-    at_risk: float | None
+    at_risk: Tile
     streams: list[Row]
     coverage: list[Row]
     upgrades: list[Row]
@@ -58,18 +60,20 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
     incidents = judged_incidents(ask(queries.incidents(until_now)), verdict)
     still = [row for row in incidents if not row.resolved_at]
     streams = ask(queries.current_exposure(period))
+    watching = read_watching(reader, settings, verdict, settings.report.days)
     return Digest(
         period=period,
         verdict=verdict,
         headline=headline(verdict, [row.label for row in still]),
         remarks=remarks(verdict),
-        unverified=unverified_lines(verdict.unverified),
+        unverified=unverified_lines(verdict.unverified) + unwatched_lines(verdict, watching),
+        watching=watching,
         new=[row for row in still if not row.opened_at or period.has(row.opened_at)],
         still_open=[row for row in still if row.opened_at and not period.has(row.opened_at)],
         resolved=[row for row in incidents if row.resolved_at],
         figures=read_figures(ask, period),
         figures_before=read_figures(ask, period.before),
-        at_risk=total(row["messages_at_risk_bound"] for row in streams),
+        at_risk=risk_tile(streams, "messages_at_risk_bound", "messages at risk in a power cut, at most"),
         streams=streams,
         coverage=ask(queries.coverage(period)),
         upgrades=ask(queries.upgrades(period)),

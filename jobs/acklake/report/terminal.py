@@ -10,11 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from acklake.lake.reader import Row
+from acklake.status.labels import duration
 from acklake.status.records import Finding, Incident
 from acklake.status.standing import headline, remarks
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
-from acklake.text.words import counted, moment, number, plain, subject
+from acklake.status.watching import Watching, unwatched_lines
+from acklake.text.words import UNKNOWN, counted, moment, number, plain, subject
 
 STYLES = {
     "ok": "bold green",
@@ -81,21 +83,26 @@ def problem_lines(problems: Sequence[Incident | Finding], *, with_ids: bool) -> 
         notes += ["mended since"] if problem.resolved_at else []
         if isinstance(problem, Incident) and not problem.level:
             notes += [f"silenced until {moment(problem.silenced_until)}" if problem.silenced_until else problem.label]
+        elif isinstance(problem, Incident) and problem.waits_for_report and problem.level != "critical":
+            notes += ["sends no alert"]
         title = Text.assemble(level_of(vars(problem)), " ", (problem.rule, "bold"), " ", line(subject(vars(problem))))
         title.append(f" ({', '.join(notes)})" if notes else "")
         title.append(f"  {problem.incident_id}" if with_ids else "", "cyan")
-        parts += [title, indented(line(problem.summary))]
+        parts += [title, indented(line(" ".join(filter(None, (problem.summary, problem.extent)))))]
     if len(problems) > MOST_LISTED:
         parts.append(line(f"... and {len(problems) - MOST_LISTED:,} more. --format json lists them all."))
     return ["", *parts] if parts else []
 
 
-def cluster_table(verdict: Verdict) -> list[RenderableType]:
+def cluster_table(verdict: Verdict, watching: dict[str, Watching]) -> list[RenderableType]:
     rows = [
         (row.cluster, level(row.verdict), f"{row.answered} of {row.servers}", moment(row.captured_at))
+        + ((watch.pace, duration(watch.unwatched_s)) if (watch := watching.get(row.cluster)) else (UNKNOWN, UNKNOWN))
         for row in verdict.clusters
     ]
-    return ["", table(("cluster", "verdict", "servers seen", "as of"), rows)] if rows else []
+    headers = ("cluster", "verdict", "servers seen", "as of", "watched", "unwatched in 24 h")
+    notes = [line(text, "yellow") for text in unwatched_lines(verdict, watching)]
+    return ["", table(headers, rows), *notes] if rows else []
 
 
 def server_table(servers: Sequence[Row]) -> list[RenderableType]:

@@ -1,11 +1,15 @@
 """Wording and colours that the report, the alerts and the dashboard share."""
 
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from acklake.lake.reader import Row
 from acklake.model.catalogue import rules
-from acklake.text.words import UNKNOWN, number, plain, subject
+from acklake.text.words import UNKNOWN, counted, moment, number, plain, subject
 
 # Each level's ink, and the wash behind it.
 TONES = {
@@ -24,6 +28,47 @@ def title(rule: str) -> str:
 
 def place(row: Row) -> str:
     return subject(row) if row.get("cluster") else "the whole lake"
+
+
+def account_names(streams: Sequence[Row]) -> dict[str, str]:
+    """By `account_key`. A name that two accounts share is followed by the id."""
+    names = {row["account_key"]: row["account"] for row in streams}
+    uses = Counter(names.values())
+    return {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in names.items()}
+
+
+def bounded(count: float | None, is_lower_bound: bool | None) -> str:
+    return f"at least {number(count)}" if count and is_lower_bound else number(count)
+
+
+class Measured(Protocol):
+    """An incident, a finding or a problem."""
+
+    @property
+    def summary(self) -> str: ...
+    @property
+    def messages(self) -> int | None: ...
+    @property
+    def is_lower_bound(self) -> bool | None: ...
+    @property
+    def window_from(self) -> datetime | None: ...
+    @property
+    def window_to(self) -> datetime | None: ...
+    @property
+    def resolved_at(self) -> datetime | None: ...
+
+
+def extent(row: Measured) -> str | None:
+    """What its summary leaves unsaid of a bound: the least that is affected, and the time that may also be gone."""
+    if not row.is_lower_bound or row.resolved_at:
+        return None
+    parts = []
+    if row.messages and not re.search(rf"at least {row.messages:,} (\w+ )?message", row.summary, re.IGNORECASE):
+        parts.append(f"It affects at least {counted(row.messages, 'message')}.")
+    if row.window_from and row.window_to:
+        until = row.window_to + timedelta(microseconds=999_999)  # whole seconds must not narrow it
+        parts.append(f"What was published from {moment(row.window_from)} to {moment(until)} may also be gone.")
+    return " ".join(parts) or None
 
 
 def one_line(text: Any, longest: int = 400) -> str:

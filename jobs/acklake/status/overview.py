@@ -8,6 +8,7 @@ from acklake.settings import Settings
 from acklake.status import queries
 from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import Verdict, read_verdict
+from acklake.status.watching import Watching, read_watching
 
 OPEN = f"""
 SELECT * FROM open_incidents
@@ -28,10 +29,12 @@ class Overview:
     runs: list[Row]  # other than drills
     drills: list[Row]
     proofs: list[Row]
+    watching: dict[str, Watching]
 
 
 def read_overview(reader: Reader, settings: Settings) -> Overview:
     drills = queries.DRILLS.rows(reader)
     proofs = queries.EXPOSURE_PROOF.rows(reader) if drills else []
     verdict = read_verdict(reader, settings)
-    return Overview(verdict, judged_incidents(reader.rows(OPEN), verdict), reader.rows(RUNS), drills, proofs)
+    incidents = judged_incidents(reader.rows(OPEN), verdict)
+    return Overview(verdict, incidents, reader.rows(RUNS), drills, proofs, read_watching(reader, settings, verdict))

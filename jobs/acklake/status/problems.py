@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from acklake.lake.reader import Reader
 from acklake.settings import Settings
+from acklake.status.labels import extent
 from acklake.status.records import judged_incidents, record
 from acklake.status.verdict import Verdict, failure_text
 
@@ -25,7 +26,7 @@ CHECK_PREFIX = "check-"
 
 @dataclass(frozen=True)
 class Problem:
-    """What an alert tells. Only an incident has the fields from `account` on."""
+    """What an alert tells. A failed check has no account, stream or figures."""
 
     incident_id: str
     rule: str
@@ -61,9 +62,22 @@ class Problem:
 
     @property
     def about(self) -> dict[str, str | None]:
-        """What stays the same when a late capture changes an incident's id."""
         place = {"cluster": self.cluster, "account": self.account, "stream": self.stream, "consumer": self.consumer}
-        return place | {"rule": self.rule}
+        return place | {"account_id": self.account_id, "rule": self.rule}
+
+    @property
+    def is_waiting(self) -> bool:
+        """A suite that makes it critical means it to alert."""
+        return self.waits_for_report and self.level != "critical"
+
+    @property
+    def extent(self) -> str | None:
+        return extent(self)
+
+    def is_about_the_same(self, other: "Problem") -> bool:
+        """A late capture can change an incident's id, and a rename its account's name."""
+        left_out = "account" if self.account_id and other.account_id else "account_id"
+        return self.about | {left_out: None} == other.about | {left_out: None}
 
 
 def read_problems(reader: Reader, settings: Settings, verdict: Verdict) -> dict[str, Problem]:
@@ -74,7 +88,13 @@ def read_problems(reader: Reader, settings: Settings, verdict: Verdict) -> dict[
         record(Problem, vars(incident), level=incident.level or "ok", is_news=incident.incident_id in news)
         for incident in judged_incidents(rows, verdict)
     ]
-    return {problem.incident_id: problem for problem in [*problems, *_without_incident(reader, settings, verdict)]}
+    restarting = {
+        problem.cluster
+        for problem in problems
+        if problem.rule == "unobserved" and problem.is_waiting and not (problem.stream or problem.resolved_at)
+    }
+    problems += _without_incident(reader, settings, verdict, restarting)
+    return {problem.incident_id: problem for problem in problems}
 
 
 def _is_news(live: bool, seen_at: datetime | None, settings: Settings) -> bool:
@@ -82,7 +102,10 @@ def _is_news(live: bool, seen_at: datetime | None, settings: Settings) -> bool:
     return live or (seen_at is not None and datetime.now(UTC) - seen_at < timedelta(seconds=settings.stale_after_s))
 
 
-def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> list[Problem]:
+def _without_incident(
+    reader: Reader, settings: Settings, verdict: Verdict, restarting: set[str | None]
+) -> list[Problem]:
+    """In the `restarting` clusters one server has missed one capture. If it is the only one, coverage fails too."""
     current = {
         row.cluster
         for row in verdict.clusters
@@ -97,6 +120,7 @@ def _without_incident(reader: Reader, settings: Settings, verdict: Verdict) -> l
             summary=failure_text(row),
             is_news=row["cluster"] in current if row["cluster"] else bool(current),
             has_crashed=bool(row["error"]),
+            waits_for_report=row["suite"] == "coverage" and row["cluster"] in restarting and not row["error"],
         )
         for row in verdict.failures
         if not row["incident_id"] and row["scope"] != "fault_runs"

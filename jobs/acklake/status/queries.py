@@ -1,16 +1,36 @@
 """The questions that both the report and the dashboard put to the views."""
 
-from acklake.model.drill import CLUSTER_PREFIX
 from acklake.model.findings import STANDING_RULES
 from acklake.status.scope import Query, Scope
 
-SPAN = f"""
+SPAN = """
 SELECT min(first_at) AS first_at, max(last_at) AS last_at, min(last_at)::DATE AS latest_from, bool_or(live) AS live
 FROM (
     SELECT min(captured_at) AS first_at, max(captured_at) AS last_at, bool_or(live) AS live
-    FROM captures WHERE kind = 'snapshot' AND starts_with(cluster, '{CLUSTER_PREFIX}') IS NOT true GROUP BY cluster
+    FROM captures WHERE kind = 'snapshot' AND NOT is_drill GROUP BY cluster
 )
 """
+
+
+def streams(scope: Scope) -> Query:
+    """Those that exist now or have had an incident, such as vanishing. Each has its account's newest name."""
+    return scope.query(f"""
+        WITH named AS (
+            SELECT cluster, account, account_id, stream, 0 AS is_open, TIMESTAMPTZ 'infinity' AS seen_at
+            FROM current_exposure WHERE {scope.of_latest}
+            UNION ALL
+            SELECT cluster, account, account_id, stream, (resolved_at IS NULL)::INT, last_seen_at
+            FROM incidents WHERE stream IS NOT NULL
+        ),
+        identified AS (
+            SELECT *, coalesce(account_id, min(account_id) OVER (PARTITION BY cluster, account)) AS id FROM named
+        )
+        SELECT cluster, first(account ORDER BY seen_at DESC NULLS LAST) AS account, id AS account_id, stream,
+            coalesce(id, identified.account) AS account_key, sum(is_open) AS open_count, captured_at AS last_at
+        FROM identified JOIN latest_captures USING (cluster)
+        GROUP BY cluster, id, account_key, stream, captured_at
+        ORDER BY open_count DESC, cluster, 2, stream, id
+    """)
 
 
 def incidents(scope: Scope) -> Query:
@@ -36,7 +56,8 @@ def incidents_opened(scope: Scope) -> Query:
 def messages_lost(scope: Scope) -> Query:
     return scope.query(f"""
         SELECT time_bucket($step, opened_at) AS "at", certainty AS kind,
-            sum(messages) AS amount, count(*) - count(messages) AS uncounted
+            sum(messages) AS amount, count(*) - count(messages) AS uncounted,
+            bool_or(is_lower_bound OR messages IS NULL) AS is_lower_bound
         FROM losses
         WHERE {scope.of_accounts} AND opened_at > $start AND opened_at <= $end
         GROUP BY ALL ORDER BY ALL
@@ -47,18 +68,20 @@ def exposure_over_time(scope: Scope) -> Query:
     """Each cluster's worst capture in each step, added up. `peak` is the same sum for the period as a whole."""
     return scope.query(f"""
         WITH per_capture AS (
-            SELECT cluster, observed_at, sum(messages_at_risk_bound) AS at_risk
+            SELECT cluster, observed_at, sum(messages_at_risk_bound) AS at_risk, sum(streams_not_known) AS not_known
             FROM exposure_over_time
             WHERE {scope.of_accounts} AND day BETWEEN $first_day AND $last_day
                 AND observed_at > $start AND observed_at <= $end
             GROUP BY ALL
         ),
         per_step AS MATERIALIZED (
-            SELECT cluster, time_bucket($step, observed_at) AS "at", max(at_risk) AS at_risk
+            SELECT cluster, time_bucket($step, observed_at) AS "at", max(at_risk) AS at_risk,
+                max(not_known) AS not_known
             FROM per_capture GROUP BY ALL
         ),
-        per_cluster AS (SELECT max(at_risk) AS at_risk FROM per_step GROUP BY cluster)
-        SELECT "at", 'at risk' AS kind, sum(at_risk) AS amount, (SELECT sum(at_risk) FROM per_cluster) AS peak
+        per_cluster AS (SELECT max(at_risk) AS at_risk, max(not_known) AS not_known FROM per_step GROUP BY cluster)
+        SELECT "at", 'at risk' AS kind, sum(at_risk) AS amount, (SELECT sum(at_risk) FROM per_cluster) AS peak,
+            (SELECT sum(not_known) FROM per_cluster) AS streams_not_known
         FROM per_step GROUP BY "at" ORDER BY "at"
     """)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from acklake.lake.reader import Row
 from acklake.model.findings import STANDING_RULES
+from acklake.status.labels import extent
 from acklake.status.verdict import Verdict, worst
 
 Record = TypeVar("Record")
@@ -65,6 +66,10 @@ class Incident:
         return "ok" if self.resolved_at else self.level or "info"
 
     @property
+    def extent(self) -> str | None:
+        return extent(self)
+
+    @property
     def is_standing(self) -> bool:
         """It describes a setting that is within its budget, so lists give it less room."""
         return self.rule in STANDING_RULES and not self.resolved_at and self.level != "critical"
@@ -103,6 +108,10 @@ class Finding:
     @property
     def label(self) -> str:
         return self.severity
+
+    @property
+    def extent(self) -> str | None:
+        return None if self.severity == "info" else extent(self)
 
 
 def judged_incidents(rows: Iterable[Row], verdict: Verdict) -> list[Incident]:

@@ -23,6 +23,12 @@ STEPS = {
     604800: "week",
 }
 MOST_BARS = 50
+# An account is its id. Where either side has none, its name stands for it.
+OF_STREAM = (
+    "cluster = $cluster AND stream = $stream AND coalesce(account_id = $account_id::VARCHAR, account = $account)"
+)
+# For the tables of probes and store files, which know an account by its name or its id, and cannot tell which.
+OF_READ_STREAM = "cluster = $cluster AND stream = $stream AND account IN ($account, $account_id::VARCHAR)"
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Scope:
     start: datetime
     end: datetime
     clusters: tuple[str, ...] | None = None  # None is all of them
-    accounts: tuple[str, ...] | None = None
+    accounts: tuple[str, ...] | None = None  # their ids, and their names for the rows that have no id
     latest_from: date = date.min  # no cluster's newest capture is older
 
     @property
@@ -71,8 +77,9 @@ class Scope:
     @property
     def of_accounts(self) -> str:
         """What concerns a whole cluster concerns each of its accounts."""
-        accounts = "" if self.accounts is None else " AND (account IS NULL OR list_contains($accounts, account))"
-        return self.of_clusters + accounts
+        if self.accounts is None:
+            return self.of_clusters
+        return f"{self.of_clusters} AND (account IS NULL OR list_contains($accounts, coalesce(account_id, account)))"
 
     @property
     def of_latest(self) -> str:

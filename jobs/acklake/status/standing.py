@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from acklake.lake.reader import Row
 from acklake.status import queries
-from acklake.status.labels import duration, percent
+from acklake.status.labels import bounded, duration, percent
 from acklake.status.records import judged_incidents
 from acklake.status.scope import Query, Scope
 from acklake.status.verdict import LEVELS, Verdict, failure_text
@@ -13,14 +14,21 @@ from acklake.text.words import counted, number
 
 Ask = Callable[[Query], list[Row]]
 WELL_COVERED = 0.99
-TREND: tuple[tuple[str, str, Callable[[float | None], str]], ...] = (
-    ("Incidents opened", "opened", number),
-    ("Messages lost, proven", "lost_proven", number),
-    ("Messages lost, suspected", "lost_suspected", number),
-    ("Time known diverged, all streams", "diverged_s", duration),
-    ("Most messages at risk", "peak_at_risk", number),
-    ("Every server seen", "seen_share", percent),
-)
+TREND = {
+    "opened": "Incidents opened",
+    "lost_proven": "Messages lost, proven",
+    "lost_suspected": "Messages lost, suspected",
+    "diverged_s": "Time known diverged, all streams",
+    "peak_at_risk": "Most messages at risk",
+    "seen_share": "Every server seen",
+}
+UNITS = {"diverged_s": duration, "seen_share": percent}
+
+
+class Tile(NamedTuple):
+    value: str
+    label: str
+    level: str
 
 
 @dataclass(frozen=True)
@@ -34,18 +42,26 @@ class Figures:
     diverged_s: float | None
     peak_at_risk: float | None
     seen_share: float | None
+    unverified_restarts: int
+    streams_of_unknown_risk: int
+    lower_bounds: frozenset[str]  # the names of the figures that may be higher
+
+    def say(self, name: str) -> str:
+        value = getattr(self, name)
+        return UNITS[name](value) if name in UNITS else bounded(value, name in self.lower_bounds)
 
     @property
     def loss_level(self) -> str:
-        if self.lost_proven or self.lost_suspected or self.uncounted_losses:
-            return "critical" if self.lost_proven != 0 else "warning"
+        if self.lost_proven or self.lost_suspected or self.uncounted_losses or self.unverified_restarts:
+            return "critical" if self.lost_proven or "lost_proven" in self.lower_bounds else "warning"
         # No loss is good news only if we were looking.
         return "ok" if self.coverage_level == "ok" else "info"
 
     @property
     def loss_label(self) -> str:
-        more = [f"{number(self.lost_suspected)} suspected"] if self.lost_suspected else []
+        more = [f"{self.say('lost_suspected')} suspected"] if self.lost_suspected else []
         more += [f"{counted(self.uncounted_losses, 'incident')} of unknown size"] if self.uncounted_losses else []
+        more += [counted(self.unverified_restarts, "unverified restart")] if self.unverified_restarts else []
         return "messages proven lost" + (f", and {' and '.join(more)}" if more else "")
 
     @property
@@ -55,9 +71,9 @@ class Figures:
     def against(self, before: "Figures") -> list[Row]:
         return [
             {"label": label, "now": getattr(self, name), "before": getattr(before, name)}
-            | {"now_text": say(getattr(self, name)), "before_text": say(getattr(before, name))}
+            | {"now_text": self.say(name), "before_text": before.say(name)}
             | {"more_is_good": name == "seen_share"}
-            for label, name, say in TREND
+            for name, label in TREND.items()
         ]
 
 
@@ -65,6 +81,8 @@ def read_figures(ask: Ask, scope: Scope) -> Figures:
     coverage, lost = ask(queries.coverage(scope)), ask(queries.messages_lost(scope))
     exposure = ask(queries.exposure_over_time(scope))
     looked = bool(exposure) or any(row["seen_s"] + row["partly_s"] for row in coverage)
+    restarts = [row for row in ask(queries.incidents(scope)) if row["rule"] == "unverified_restart"]
+    not_known = int(exposure[0]["streams_not_known"]) if exposure else 0
 
     def count(amounts: list[float | None]) -> float | None:
         return total(amounts) if amounts else 0 if looked else None
@@ -79,7 +97,22 @@ def read_figures(ask: Ask, scope: Scope) -> Figures:
         seen_share=sum(row["seen_s"] for row in coverage) / sum(row["total_s"] for row in coverage)
         if coverage
         else None,
+        unverified_restarts=sum(scope.has(row["opened_at"]) and not row["resolved_at"] for row in restarts),
+        streams_of_unknown_risk=not_known,
+        lower_bounds=frozenset(f"lost_{row['kind']}" for row in lost if row["is_lower_bound"]),
     )
+
+
+def risk_tile(streams: Sequence[Row], column: str, label: str) -> Tile:
+    """The sum of a column of `current_exposure`, which says how many streams it leaves out."""
+    amounts = [row[column] for row in streams]
+    return partial_tile(total(amounts), label, amounts.count(None))
+
+
+def partial_tile(amount: float | None, label: str, streams_not_known: int) -> Tile:
+    if not streams_not_known:
+        return Tile(number(amount), label, "info")
+    return Tile(number(amount or None), f"{label}; not known for {counted(streams_not_known, 'stream')}", "unknown")
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
