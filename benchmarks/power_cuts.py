@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from acklake.capture.watch.timing import FOLLOWED_FOR_S
 from acklake.drill.lab.disks import require_disks
 from tests.capture.probes.support import LOGIN
 from tests.support.nats_cluster import SYS_LOGIN
@@ -52,7 +53,7 @@ PLAN = {
     "steady": ["all", "all", "all", "quorum", "quorum", "quorum-heard", "split", "split"],
     "buffered": ["all", "quorum"],
     "buffered-login": ["all", "quorum"],
-    "control": ["always", "kill", "rolling"],
+    "control": ["always", "kill", "rolling", "operations"],
 }
 
 
@@ -67,6 +68,8 @@ def strike(fault: str, cluster: Any, cut_power: Any, publishers: Publishers) -> 
             cluster.stop(node)
             cluster.start(node)
             publishers.wait_for_acks(2 * PER_SECOND)
+    elif fault == "operations":
+        operate(cluster, publishers)
     elif fault == "kill":
         for node in cluster.nodes:
             cluster.kill(node)
@@ -83,6 +86,22 @@ def strike(fault: str, cluster: Any, cut_power: Any, publishers: Publishers) -> 
         cluster.start(*stopped, wait=False)
     publishers.wait_for_acks(UNSYNCED + 2 * PER_SECOND, seconds=30)
     return acked
+
+
+def operate(cluster: Any, publishers: Publishers) -> None:
+    """What operators do to streams on an ordinary day."""
+    config = cluster.api("STREAM.INFO.PLAIN")["config"]
+    for subject, body in (
+        *((f"STREAM.LEADER.STEPDOWN.{name}", None) for name in REPLICATED),
+        ("STREAM.PURGE.BUCKET", None),
+        ("STREAM.PURGE.SINGLE", None),
+        ("STREAM.UPDATE.PLAIN", config | {"num_replicas": 1}),
+        ("STREAM.UPDATE.PLAIN", config),
+        ("STREAM.DELETE.UNREAD", None),
+    ):
+        cluster.api(subject, body)
+        publishers.wait_for_acks(PER_SECOND, STREAMS)
+    cluster.create_stream("UNREAD", **TRAPS["UNREAD"])
 
 
 def flagged_by_the_cli(cluster: Any) -> list[str]:
@@ -114,6 +133,7 @@ def run_case(case: Case, folder: Path) -> None:
                     disk.sync()
                 acked = strike(case.fault, cluster, cut_power, publishers)
                 watch.wait_for_captures(1, urgent=True)
+                time.sleep(FOLLOWED_FOR_S + 10 if is_control else 0)  # the follow-ups must raise nothing either
                 watch.stop()
         time.sleep(1)
         result = {"cli": flagged_by_the_cli(cluster), "truth": truth_of(cluster, publishers, acked)}
@@ -142,9 +162,13 @@ def score(case: Case, folder: Path) -> Counter[str]:
         notes += [f"{stream} {name}" for name, holds in outcome.items() if holds and name.isupper()]
         if truth["lost"] and is_proven:
             counts.update({"acks in those": len(truth["lost"]), "stated": incidents[-1]["messages"] or 0})
+    doubts = judged.of("unverified_restart", alarms_only=case.group == "control")
     if case.group == "control":
-        counts["RAISED"] += len(judged.alarms)
-        notes += [f"{row['rule']}: {row['summary']}" for row in judged.alarms]
+        raised = {row["incident_id"]: row for row in (*judged.alarms, *doubts)}.values()
+        counts["RAISED"] += len(raised)
+        notes += [f"{row['rule']}: {row['summary']}" for row in raised]
+    elif doubts:
+        counts["missed, but with an unverified_restart"] += counts["MISSED"]
     print(f"{case.name}: {counts['proven']} of {counts['lost acks']} proven", *notes, sep="; ", flush=True)
     return counts
 

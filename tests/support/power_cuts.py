@@ -23,7 +23,7 @@ STREAMS = {
     "QUEUE": {"retention": "workqueue"},
     "BUCKET": {"max_msgs_per_subject": 1, "allow_direct": True, "allow_rollup_hdrs": True},
 }
-PER_SECOND, KEYS = 30, 500
+PER_SECOND, KEYS = 20, 500
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from acklake.lake.raw import Capture, all_captures, read_manifest
 from acklake.lake.storage.base import FolderStorage
-from tests.support.judging import judge_captures
+from tests.support.judging import judge_landed
 from tests.support.processes import kill, spawn, wait_for
 
 
@@ -74,4 +74,4 @@ def lines_of(capture, file):
 
 
 def judge_lake(lake, cluster="lab"):
-    return judge_captures(captures_in(lake))[cluster]
+    return judge_landed(lake)[cluster]

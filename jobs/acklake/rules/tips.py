@@ -1,13 +1,27 @@
 """What only a watcher sees: a loss that new writes cover before the next capture, and a restart without one."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from acklake.facts.numbers import Instant, greatest, known
+from acklake.facts.numbers import SECOND, Instant, first_known, greatest, known, least
 from acklake.facts.rows import TipRow
 from acklake.rules.finding import AT_FAULT, CRITICAL, Finding, listed, moment, stream_rule
 from acklake.rules.state.streams import Stream
 from acklake.rules.state.tips import Rollback, Tips
 from acklake.text.words import counted
+
+# A stream that took writes for longer than this after the last look was not watched to its end.
+UNSEEN_AT_MOST = 5 * SECOND
+
+
+class Window(NamedTuple):
+    window_from: Instant
+    window_to: Instant
+
+    @property
+    def in_words(self) -> str:
+        since = f"between {moment(self.window_from)} and" if known(self.window_from) else "by"
+        return f", published {since} {moment(self.window_to)}" if known(self.window_to) else ""
 
 
 @stream_rule("sequence_regression")
@@ -21,19 +35,20 @@ def rolled_back_while_watched(stream: Stream) -> Iterator[Finding]:
         return
     if not (rollback := tips.largest_rollback()):
         return
-    first, last, since = rollback.from_seq, rollback.to_seq, _published_since(tips, rollback)
-    when = f" between {moment(since)} and" if known(since) else " by"
-    published = f", published{when} {moment(rollback.last_ts)}," if known(rollback.last_ts) else ""
+    first, last, lowest = rollback.from_seq, rollback.to_seq, min(rollback.lost_from.values())
+    window = published(stream, least(rollback.kept_to + 1, lowest), last)
     fate = "have been given to other messages" if rollback.is_reused else "are gone, and will be given out again"
     summary = (
-        f"{stream.name} lost at least {counted(last - first + 1, 'acknowledged message')} on {AT_FAULT}: "
-        f"sequences {first:,} to {last:,}{published} {fate}."
+        f"{stream.name} lost at least {counted(last - first + 1, 'acknowledged message')} on {AT_FAULT}"
+        f"{window.in_words}: sequences {first:,} to {last:,} {fate}."
     )
-    if (lowest := min(rollback.lost_from.values())) < first:
+    if lowest < first:
         worst = listed(server for server, seq in rollback.lost_from.items() if seq == lowest)
         summary += f" On {worst} the loss is known from sequence {lowest:,}."
-    kept = _kept_by(tips, rollback)
-    trusted = [each.name for each in stream.replicas if kept.get(each.name) == (each.now.last_seq, each.now.last_ts)]
+    kept, old = _kept_by(tips, rollback), (rollback.to_seq, rollback.last_ts)
+    trusted = [
+        each.name for each in stream.replicas if each.name in kept and (each.now.last_seq, each.now.last_ts) == old
+    ]
     if kept:
         summary += f" {listed(kept)} {'still had them' if len(trusted) == len(kept) else 'may still have them'}."
     yield Finding(
@@ -45,73 +60,82 @@ def rolled_back_while_watched(stream: Stream) -> Iterator[Finding]:
         to_seq=last,
         messages=last - first + 1,
         is_lower_bound=True,
-        window_from=since,
-        window_to=rollback.last_ts,
         is_loss=True,
+        **window._asdict(),
     )
 
 
+def published(stream: Stream, from_seq: int, to_seq: int) -> Window:
+    """From the last message that was seen before a lost range, up to the restart: no look saw the last of the loss."""
+    last_ts = least(*(tip.last_ts for tip in stream.tips if tip.last_seq == to_seq))
+    old = [tip for tip in stream.tips if tip.last_ts <= last_ts]
+    firsts = (tip.first_ts for tip in old if tip.messages > 0 and tip.first_seq <= from_seq)
+    since = greatest(*firsts, *(tip.last_ts for tip in old if 0 < tip.last_seq < from_seq))
+    starts = [each.server.now.started_at for each in stream.replicas]
+    return Window(since, first_known(greatest(*(start for start in starts if start > last_ts)), last_ts))
+
+
+def _kept_by(tips: Tips, rollback: Rollback) -> set[str]:
+    """Replicas that showed the old last message after the others had come back."""
+    later = (tip for tip in tips.all if tip.at > rollback.seen_at and tip.messages > 0)
+    showing = {tip.server for tip in later if (tip.last_seq, tip.last_ts) == (rollback.to_seq, rollback.last_ts)}
+    return showing - rollback.lost_from.keys()
+
+
 def survived(stream: Stream, server: str) -> bool:
-    """The capture's tips show the replica just before each of its restarts, and that it has what it had then."""
-    if not (tips := _tips(stream)):
+    """The tips show the server's latest restart, and that after each restart the stream went on from where it was.
+
+    That a replica has its own messages back is not enough: it may have been down while acks were given and lost.
+    Blind to acks that were given after the last look.
+    """
+    tips, server_id = _tips(stream), stream.round.servers[server].now.server_id
+    if not tips or all(after.server_id != server_id for _, after in tips.restarts):
         return False
-    restarts = [step for step in tips.restarts if step[0].server == server]
-    are_proven = all(before.saw_it_stop and _came_back(stream, tips, before, after) for before, after in restarts)
-    return bool(restarts) and are_proven and tips.largest_rollback() is None
+    return all(_went_on(stream, tips, *restart) for restart in tips.restarts) and not tips.largest_rollback()
 
 
-def _came_back(stream: Stream, tips: Tips, before: TipRow, first: TipRow) -> bool:
+def _went_on(stream: Stream, tips: Tips, before: TipRow, after: TipRow) -> bool:
+    """Its next leader, or a majority, still had what the replica had."""
+    if not before.saw_it_stop or _ran_unseen(stream, tips, after):
+        return False
+    since = (tip for tip in tips.of[after.server] if tip.at >= after.at and tip.peers)
+    leader = next((tip.leader for tip in since if tip.leader), None)
+    holders: set[str | None] = {server for server in tips.of if _still_had(tips, server, before, after)}
+    holders |= {
+        copy.row.server  # none if the leader was asked
+        for span in stream.spans
+        for copy in span.held
+        if span.source == "anchor" and copy.row.from_seq >= before.last_seq and copy.row.last_ts < tips.start_of(after)
+    }
+    return None in holders or leader in holders or 2 * len(holders) > len(stream.hosts)
+
+
+def _ran_unseen(stream: Stream, tips: Tips, after: TipRow) -> bool:
+    """A server that does not answer the watcher may still be taking writes."""
+    clock_ahead_by = stream.group.tip.observed_at - stream.round.snapshot.captured_at
+    unseen_from = max(tip.at for tip in tips.all if tip.at < after.at) + clock_ahead_by + UNSEEN_AT_MOST
+    return any(unseen_from < tip.last_ts < tips.start_of(after) for tip in tips.of[after.server])
+
+
+def _still_had(tips: Tips, server: str, before: TipRow, after: TipRow) -> bool:
     """A newer message further on proves nothing by itself, since publishers that buffer cover a loss at once."""
-    now = stream.round.servers.get(before.server)
-    started_at = now.now.started_at if now and now.now.server_id == first.server_id else before.at
-    for tip in tips.of[before.server]:
-        if tip.at >= first.at and tip.last_seq >= before.last_seq:
-            is_the_same = tip.last_seq == before.last_seq and not (tip.messages > 0 and tip.last_ts > before.last_ts)
-            # What it holds when it has no leader yet, it has read from its own disk.
-            is_from_disk = tip.server_id == first.server_id and not tips.is_alone and _has_had_no_leader(tips, tip)
-            if (
-                is_the_same
-                or is_from_disk
-                or tip.last_ts < started_at
-                or _follows_a_survivor(stream, tips, before, tip)
-            ):
-                return True
+    own = tips.of[server]
+    run = next((tip.server_id for tip in own if tip.at >= after.at), None)
+    if server == before.leader and own[0].server_id == run:
+        return True
+    has_had_a_leader = False
+    for tip in (tip for tip in own if tip.server_id == run):
+        has_had_a_leader |= bool(tip.peers and tip.leader)
+        is_from_disk = tip.peers > 0 and not has_had_a_leader
+        is_the_same = tip.last_seq == before.last_seq and not (tip.messages > 0 and tip.last_ts > before.last_ts)
+        is_old = tip.at < after.at or tip.last_ts < tips.start_of(after) or is_from_disk or is_the_same
+        if is_old and tip.last_seq >= before.last_seq:
+            return True
     return False
 
 
-def _has_had_no_leader(tips: Tips, tip: TipRow) -> bool:
-    own = (each for each in tips.of[tip.server] if each.server_id == tip.server_id and each.at <= tip.at)
-    return tip.peers > 0 and all(each.leader is None or not each.peers for each in own)
-
-
-def _follows_a_survivor(stream: Stream, tips: Tips, before: TipRow, tip: TipRow) -> bool:
-    """Its leader had been running since before the stop, and had come as far by the time of the restart."""
-    leader = stream.round.servers.get(tip.leader or "")
-    if not leader or leader.name == tip.server:
-        return False
-    own = tips.of.get(leader.name, [])
-    earlier = [each for each in own if each.at <= before.at][-1:]
-    through = earlier + [each for each in own if before.at < each.at <= tip.at]
-    has_run = len({each.server_id for each in through}) == 1 and (earlier or leader.now.started_at < before.at)
-    returned_at = min(each.at for each in tips.of[tip.server] if each.at > before.at)
-    had_it = any(each.at < returned_at and each.last_seq >= before.last_seq for each in through)
-    return bool(has_run) and had_it and [each.last_seq for each in through] == sorted(each.last_seq for each in through)
-
-
 def _tips(stream: Stream) -> Tips | None:
-    return Tips(stream.tips, stream.group.tip) if stream.tips and stream.listed else None
-
-
-def _published_since(tips: Tips, rollback: Rollback) -> Instant:
-    """The time of the newest old message that was seen at or before the start of the range."""
-    old = [tip for tip in tips.all if tip.last_ts <= rollback.last_ts and tip.last_seq > 0]
-    firsts = (tip.first_ts for tip in old if tip.messages > 0 and tip.first_seq <= rollback.from_seq)
-    return greatest(*firsts, *(tip.last_ts for tip in old if tip.last_seq <= rollback.from_seq))
-
-
-def _kept_by(tips: Tips, rollback: Rollback) -> dict[str, tuple[int, Instant]]:
-    """Replicas that showed the old last message after the others had come back. One that has moved on since may have
-    been reset between two looks."""
-    old = (rollback.to_seq, rollback.last_ts)
-    showing = (tip for tip in tips.all if tip.at > rollback.seen_at and (tip.last_seq, tip.last_ts) == old)
-    return {tip.server: old for tip in showing if tip.server not in rollback.lost_from and tip.messages > 0}
+    if not (stream.tips and stream.listed):
+        return None
+    starts = {server.now.server_id: server.now.started_at for server in stream.round.servers.values()}
+    return Tips(stream.tips, stream.group.tip, starts)

@@ -36,10 +36,14 @@ async def read_ports(
     return records, [port.reject for port in ports if port.reject]
 
 
-def http_session(addresses: Sequence[Address], cluster: Cluster, timeout_s: float) -> aiohttp.ClientSession:
+def http_session(
+    addresses: Sequence[Address], cluster: Cluster, timeout_s: float, connect_s: float | None = None
+) -> aiohttp.ClientSession:
     secure = any(address.url.startswith("https") for address in addresses)
     connector = aiohttp.TCPConnector(ssl=tls_context(cluster) if secure else True, limit=0, use_dns_cache=False)
-    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s))
+    return aiohttp.ClientSession(
+        connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s, sock_connect=connect_s)
+    )
 
 
 def _authorization(address: Address, cluster: Cluster) -> dict[str, str]:

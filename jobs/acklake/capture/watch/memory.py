@@ -22,6 +22,8 @@ REST_PER_REPLY, STREAMS_PER_S = 40, 500
 SLOWEST_S = 30
 # New writes can cover a lost range within a second, so a replica that is short of its mark is looked at more often.
 HURRY_FOR_S, HURRY_TIMES, FASTEST_S = 30, 5, 0.1
+HURRY_AFTER_A_START_S = 3  # it may not list its streams yet
+PAUSE_S = 3  # a watcher that stood still for so long cannot say when a server stopped answering
 FORGET_AFTER_S = 7 * 86_400
 MOST_EXTRA_TIPS = 10_000  # in a capture, besides those that the rules need
 MOST_SPANS = 1000
@@ -50,6 +52,8 @@ class _Server:
     run: _Run
     streams: set[StreamKey] = field(default_factory=set)
     answered: float | None = None  # by the monotonic clock; None until it has answered this process
+    is_followed: bool = False  # the watcher has run without a pause since then
+    restarted_at: float = 0
     interval_s: float = 1
     reply_s: deque[float] = field(default_factory=lambda: deque(maxlen=5))
     spans: deque[WatchedSpan] = field(default_factory=lambda: deque(maxlen=MOST_SPANS))
@@ -74,6 +78,9 @@ class Memory:
         now = time.time()
         if (step := self._latest - now) > 0:
             self._shift(-step - 0.001)
+        elif -step > PAUSE_S:
+            for server in self.servers.values():
+                server.is_followed = False
         self._latest = now
         return now
 
@@ -87,7 +94,7 @@ class Memory:
         if asked < (server.answered or 0) or (reply.streams > 1 and not ends):
             return server.interval_s
         self._follow_run(server, reply.server_id, at)
-        is_hurried = False
+        is_hurried = 0 <= at - server.restarted_at < HURRY_AFTER_A_START_S
         for key, end in ends.items():
             if not (trail := self.trails.get((reply.domain, key))):
                 trail = self.trails[reply.domain, key] = Trail(reply.domain, *key)
@@ -102,7 +109,7 @@ class Memory:
             trail.disturb(at, is_followed_up=False)
             trail.gone.add(name)
             self._note_news(at)
-        server.streams, server.answered = set(ends), answered
+        server.streams, server.answered, server.is_followed = set(ends), answered, True
         # The quickest of the last few tells what a reply costs. The others also waited for something.
         server.reply_s.append(answered - asked)
         cost_s = min(SLOWEST_S, max(REST_PER_REPLY * min(server.reply_s), len(ends) / STREAMS_PER_S))
@@ -116,9 +123,9 @@ class Memory:
             self._note_news(at)
             for trail in (self.trails[run.domain, key] for key in server.streams):
                 trail.disturb(at)
-                was_watched = server.answered is not None or run.went_silent
-                trail.looks[run.name][-1].saw_it_stop = has_restarted and was_watched
+                trail.looks[run.name][-1].saw_it_stop = has_restarted and (server.is_followed or run.went_silent)
         if has_restarted:
+            server.restarted_at = at
             server.starts.append(Event(kind="start", at=moment(at), source="monitoring", server=run.name))
         if has_restarted or server.is_silent or not server.spans:
             server.spans.append(WatchedSpan(what="tips", server=run.name, from_at=moment(at), to_at=moment(at)))
@@ -131,9 +138,11 @@ class Memory:
         self.news_at = self.news_at or at
         self.changes += 1
 
-    def note_silences(self) -> None:
+    def tick(self) -> None:
+        """Call it several times a second."""
+        self.now()
         for server in self.servers.values():
-            if server.answered is not None and server.is_silent and not server.run.went_silent:
+            if server.is_followed and server.is_silent and not server.run.went_silent:
                 server.run.went_silent = True
                 self.changes += 1
 

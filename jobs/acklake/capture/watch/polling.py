@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 QUERY = f"jsz?accounts=true&streams=true&raft=true&limit={jetstream.ALL_ACCOUNTS}"
 REQUEST = json.dumps({"accounts": True, "streams": True, "raft": True, "limit": jetstream.ALL_ACCOUNTS}).encode()
-RETRY_S = 0.25  # a server that comes back takes writes within a second or two
+# A server that comes back can take writes within a fraction of a second.
+RETRY_S, RETRY_LATER_S, LATER_AFTER_S = 0.1, 0.5, 120
+CONNECT_S = 2  # a host without power refuses nothing, and the kernel would knock ever more seldom
 RETRY_REFUSED_S = 5
 RECONNECT_AFTER_S = 60  # so that a host name which leads elsewhere is followed
 
@@ -38,35 +40,45 @@ class Polling:
         self._cluster, self._memory = cluster, memory
         self._addresses, self._login = ways_in(cluster)
         self._timeout_s = self._login.timeout_s or DEFAULT_TIMEOUT_S
+        self._answered = dict.fromkeys(self._addresses, time.monotonic())
         self._reached_until: list[dict[str, float]] = [{} for _ in self._addresses]  # by address and server id
 
     def loops(self) -> list[Coroutine[None, None, None]]:
         return [self._poll(place) for place, address in enumerate(self._addresses) if not address.streaming]
 
     async def _poll(self, place: int) -> None:
-        address = self._addresses[place]
+        address, has_warned = self._addresses[place], False
         while True:
             try:
                 await (self._poll_port(address) if address.is_http else self._poll_account(place))
             except (NoAnswer, TimeoutError, errors.Error, OSError):
-                await asyncio.sleep(RETRY_S)
+                await asyncio.sleep(self._retry_s(address))
             except (FormatError, AcklakeError, ValueError):
                 log.debug("%s gives no tips", address.url, exc_info=True)
+                if not has_warned:
+                    log.warning("%s gives no tips, and is asked again. --verbose shows why.", address.url)
+                has_warned = True
                 await asyncio.sleep(RETRY_REFUSED_S)
 
+    def _retry_s(self, address: Address) -> float:
+        return RETRY_S if time.monotonic() < self._answered[address] + LATER_AFTER_S else RETRY_LATER_S
+
     async def _poll_port(self, address: Address) -> None:
-        names: dict[str, str] = {}  # by server id
-        async with http_session([address], self._cluster, self._timeout_s) as session:
+        async with http_session([address], self._cluster, self._timeout_s, CONNECT_S) as session:
             port, opened = Port(session, address, self._cluster), time.monotonic()
             while (asked := time.monotonic()) < opened + RECONNECT_AFTER_S:
-                reply = Reply.model_validate_json(await port.fetch(QUERY))
-                if reply.disabled:
-                    raise NoAnswer
-                if reply.server_id not in names:
-                    names[reply.server_id] = self._memory.name_of(reply.server_id) or await _name(port, reply)
-                interval_s = self._memory.record(names[reply.server_id], reply, asked)
-                del reply
+                try:
+                    interval_s = await self._look(port, asked)
+                except NoAnswer:
+                    interval_s = self._retry_s(address)
                 await asyncio.sleep(_until_next(interval_s))
+
+    async def _look(self, port: Port, asked: float) -> float:
+        reply = Reply.model_validate_json(await port.fetch(QUERY))
+        if reply.disabled:
+            raise NoAnswer
+        self._answered[port.address] = time.monotonic()
+        return self._memory.record(self._memory.name_of(reply.server_id) or await _name(port, reply), reply, asked)
 
     async def _poll_account(self, place: int) -> None:
         """One request reaches every server. Another address asks only while no earlier one leads to its server."""
@@ -85,6 +97,7 @@ class Polling:
                     name = connection.address.url
                 asked = int(message.subject.rpartition(".")[2]) / 1e9
                 if not reply.disabled:
+                    self._answered[connection.address] = time.monotonic()
                     intervals[name] = self._memory.record(name, reply, asked)
                 reached_until[reply.server_id] = time.monotonic() + 2 * self._memory.slowest_s + 0.5
 

@@ -13,6 +13,7 @@ LONGEST_WAIT_S = 20
 LEAST_GAP_S = 10
 LEAST_GAP_FOR_DELETES_S = 60  # some applications make and delete streams all day
 FOLLOW_UP_S = 30
+FOLLOWED_FOR_S = 60  # the rules wait this long for a sign that acks survived, before they say that there is none
 GIVE_UP_AFTER_S = 3600  # on a stream that finds no leader
 
 
@@ -68,5 +69,5 @@ def _is_settled(trail: Trail, now: float) -> bool:
 def _is_told(trail: Trail, now: float) -> bool:
     assert trail.mark
     age_s = now - trail.mark.last_at
-    is_confirmed = not trail.mark.is_followed_up or age_s > FOLLOW_UP_S
+    is_confirmed = not trail.mark.is_followed_up or age_s > FOLLOWED_FOR_S
     return (is_confirmed and _is_settled(trail, now)) or age_s > GIVE_UP_AFTER_S

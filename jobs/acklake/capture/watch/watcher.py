@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 TICK_S = 0.25
 SAVE_AFAR_EVERY_S = 5
 FIRST_LOOKS_S = 0.5
+ANNOUNCED_WITHIN_S = 1
 MOST_LEADS = 10_000
 
 
@@ -77,7 +78,7 @@ class Watcher:
         """Captures at the start and at the end too. Only settings that cannot work raise an error."""
         self._memory.restore(await self._on("afar", self._keeper.saved))
         savers = (self._save("nearby", self._keeper.save_nearby), self._save("afar", self._keeper.save_afar))
-        loops: list[Coroutine[Any, Any, None]] = [*self._polling.loops(), self._listener.run(), *savers]
+        loops: list[Coroutine[Any, Any, None]] = [*self._polling.loops(), self._listener.run(), self._tick(), *savers]
         tasks = [asyncio.create_task(loop) for loop in (*loops, *(canary.run() for canary in self._canaries))]
         try:
             await asyncio.sleep(FIRST_LOOKS_S)
@@ -137,14 +138,21 @@ class Watcher:
             self._memory.news_at = None
         is_urgent = self._timing.is_urgent
         told += self._timing.begin()
-        servers, (events, listened) = self._memory.drain(), self._listener.drain()
+        servers = self._memory.drain()
+        # A delete is announced a moment after the stream has gone.
+        await asyncio.sleep(ANNOUNCED_WITHIN_S if self._cluster.probes else 0)
+        events, listened = self._listener.drain()
         return Observation(survey=survey, servers=servers, events=events, listened=listened, is_urgent=is_urgent)
+
+    async def _tick(self) -> None:
+        while True:
+            self._memory.tick()
+            await asyncio.sleep(TICK_S)
 
     async def _save(self, job: str, save: Callable[[bytes | None], None]) -> None:
         saved = 0
         while True:
             await asyncio.sleep(max(self._memory.slowest_s, SAVE_AFAR_EVERY_S if job == "afar" else 0))
-            self._memory.note_silences()
             changes = self._memory.changes
             await self._on(job, save, self._pack() if changes != saved else None)
             saved = changes

@@ -10,6 +10,7 @@ from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.spans import Copy, Span, extent_of, servers_of
 from acklake.rules.state.streams import Stream
+from acklake.rules.tips import published
 
 
 @stream_rule("sequence_regression")
@@ -19,15 +20,18 @@ def rolled_back(stream: Stream) -> Iterator[Finding]:
     for copy in (each for each in anchors if each.row.state == "replaced"):
         extent = extent_of([copy])
         given = f"other messages now have {'' if known(extent.messages) else 'some or all of '}{extent.in_words}"
+        window = published(stream, extent.from_seq, extent.to_seq)
+        where = f"on {AT_FAULT}" if copy.row.server else "as its leader serves it"
         yield Finding(
             CRITICAL,
-            f"{stream.name} was rolled back on {AT_FAULT}: {given}, so those acknowledged before are gone from there."
-            if copy.row.server
-            else f"{stream.name} was rolled back as its leader serves it: {given}, so those before are gone.",
+            f"{stream.name} was rolled back {where}: {given}, so at least those acknowledged before are gone from there"
+            f"{window.in_words}.",
             servers=servers_of([copy]),
             trusted=servers_of(each for each in anchors if each.row.state == "held"),
+            is_lower_bound=True,
             is_loss=True,
             **extent._asdict(),
+            **window._asdict(),
         )
 
 

@@ -49,7 +49,9 @@ def follow_restarts(past: Restarts, stream: Stream, survived: Callable[[Stream, 
     if doubt is None or stream.gone:
         return Followed(Restarts(None, kept))
     age = now - doubt.arose_at
-    if age < EVIDENCE_COMES_WITHIN and len(set(doubt.hosts) - verified) < doubt.quorum:
+    # A later restart that went well says nothing of this one.
+    cleared = {name for name in verified if round_.servers[name].down_at < doubt.arose_at}
+    if age < EVIDENCE_COMES_WITHIN and len(set(doubt.hosts) - cleared) < doubt.quorum:
         return Followed(Restarts(None, kept), was_cleared=True)
     if doubt.is_told and age >= (EVIDENCE_COMES_WITHIN if doubt.sign else LAPSES_AFTER):
         return Followed(Restarts(None, kept))

@@ -6,7 +6,7 @@ skips a sequence, as it does for a removed message while it catches up, may stam
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ LED_ON_AFTER = 3 * SECOND
 
 class Rollback(NamedTuple):
     lost_from: dict[str, int]  # by server: it has none of the old messages from here on
+    kept_to: int  # the least far that any of them was seen to have come back
     to_seq: int
     last_ts: Instant  # of the old message there
     is_reused: bool  # or else the stream has only been seen to stand below them
@@ -36,8 +37,8 @@ class Rollback(NamedTuple):
 class Tips:
     """Those of the stream that `now` is a replica of, and not of an earlier or later one of its name."""
 
-    def __init__(self, tips: Sequence[TipRow], now: ReplicaRow) -> None:
-        self.now = now
+    def __init__(self, tips: Sequence[TipRow], now: ReplicaRow, starts: Mapping[str | None, Instant]) -> None:
+        self.now, self._starts = now, starts
         self.all = [tip for tip in tips if not (_is_successor(now, tip) or _is_successor(tip, now))]
         self.of: dict[str, list[TipRow]] = defaultdict(list)
         self._showing: dict[tuple[int, Instant], set[str]] = defaultdict(set)
@@ -47,6 +48,10 @@ class Tips:
         self.is_alone = now.num_replicas == 1 and len(self.of) == 1 and not any(tip.peers for tip in self.all)
         self.steps = sorted((step for own in self.of.values() for step in pairwise(own)), key=lambda step: step[1].at)
         self.restarts = [(before, after) for before, after in self.steps if before.server_id != after.server_id]
+
+    def start_of(self, tip: TipRow) -> Instant:
+        """When its server started, by that server's clock. Unknown if it has restarted since."""
+        return self._starts.get(tip.server_id, UNKNOWN)
 
     def largest_rollback(self) -> Rollback | None:
         """Each server's return shows the same one again, and the first has most to go by."""
@@ -61,6 +66,8 @@ class Tips:
     def _rollback_at(self, at: Instant) -> Rollback | None:
         earlier = [tip for tip in self.all if tip.at < at]
         peak = max(earlier, key=lambda tip: tip.last_seq)
+        if not known(peak.last_ts):
+            return None
         old_until = greatest(*(tip.last_ts for tip in earlier)) + STAMP_SLACK
         since = {server: [tip for tip in own if tip.at >= at] for server, own in self.of.items()}
         rests = {server: _rest(own, old_until, peak.last_seq) for server, own in since.items()}
@@ -78,14 +85,16 @@ class Tips:
             has_rested = bool(joined) and (self.is_alone or joined[-1].at - joined[0].at >= REPLAYED_AFTER)
             if known(own_first := least(*new, joined[-1].last_seq + 1 if has_rested else UNKNOWN)):
                 lost_from[server] = max(first_lost, own_first)
-        return Rollback(lost_from, peak.last_seq, peak.last_ts, known(reused), at)
+        kept_to = least(*(rests[server][-1].last_seq for server in lost_from if rests[server]))
+        return Rollback(lost_from, kept_to, peak.last_seq, peak.last_ts, known(reused), at)
 
     def _messages(self, at: Instant, up_to: int) -> Iterator[tuple[int, Instant]]:
         """The sequences and times that are sure to be those of messages."""
         previous: dict[str, TipRow] = {}
         for tip in self.all:
             before, previous[tip.server] = previous.get(tip.server), tip
-            if tip.at < at:
+            # What is older than its start, it may have stamped by a clock that is ahead of its successor's.
+            if tip.at < at or tip.last_ts < self.start_of(tip):
                 continue
             if tip.messages > 0 and tip.first_seq <= up_to and not self.now.is_mirror:
                 yield tip.first_seq, tip.first_ts
