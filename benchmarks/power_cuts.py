@@ -29,7 +29,7 @@ from tests.support.power_cuts import (
     wrongly_named,
 )
 from tests.support.processes import find_tool
-from tests.support.watching import Watch, judge_lake
+from tests.support.watching import Watch, judge_lake, settings_for
 
 UNSYNCED = 6 * PER_SECOND  # acks on each stream between the last sync and the cut
 REPLICATED = [name for name, config in STREAMS.items() if config.get("num_replicas") != 1]
@@ -121,10 +121,8 @@ def run_case(case: Case, folder: Path) -> None:
     ):
         written = STREAMS | TRAPS if is_control else STREAMS
         create_streams(cluster, written | MIRROR if is_control else written)
-        settings = f"[clusters.lab]\nurls = {json.dumps(cluster.monitoring_urls)}\n"
-        if case.group.endswith("login"):
-            probe = LOGIN | {"urls": cluster.client_urls, "canary": True}
-            settings += "[[clusters.lab.probes]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in probe.items())
+        probe = LOGIN | {"urls": cluster.client_urls, "canary": True} if case.group.endswith("login") else None
+        settings = settings_for(cluster.monitoring_urls, probe)
         with Publishers(cluster, written, buffer=case.group.startswith("buffered")) as publishers:
             publishers.wait_for_acks(PER_SECOND)
             with Watch(folder, settings=settings) as watch:

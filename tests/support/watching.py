@@ -57,6 +57,13 @@ class Watch:
         assert has_enough(), self.log.read_text()
 
 
+def settings_for(urls, probe=None, **login):
+    def table(heading, fields):
+        return f"{heading}\n" + "".join(f"{name} = {json.dumps(value)}\n" for name, value in fields.items())
+
+    return table("[clusters.lab]", {"urls": urls, **login}) + (table("[[clusters.lab.probes]]", probe) if probe else "")
+
+
 def captures_in(lake):
     storage = lake if hasattr(lake, "location") else FolderStorage(Path(lake))
     manifests = sorted((read_manifest(storage, each) for each in all_captures(storage)), key=lambda m: m.captured_at)

@@ -17,10 +17,6 @@ class Spool:
     def __init__(self, disk: Storage, most_bytes: float) -> None:
         self._disk, self._most_bytes = disk, most_bytes
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._disk.keys("spool")
-
     def put(self, observation: Observation) -> None:
         """Past the limit the oldest go, but the urgent ones last."""
         name = f"{observation.survey.started:%Y%m%dT%H%M%S.%f}{_URGENT if observation.is_urgent else ''}"
