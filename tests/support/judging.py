@@ -10,6 +10,7 @@ from acklake.lake.storage.base import FolderStorage
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.in_process import judge_in_process
 from acklake.settings import Settings
+from tests.support.contracts import assert_contracts
 
 # They speak of risk or of what was not seen, and not of a fault. Each has tests of its own.
 NO_ALARM = ("fsync_exposure", "known_bug", "unobserved", "unverified_restart")
@@ -47,6 +48,7 @@ def judge_landed(lake, **options):
 def _judge(storage, manifests, *, rules_may_fail=False, **settings):
     batch = plan_batch(manifests, {}, lambda *_: [])
     tables = judge_in_process(storage, manifests, batch, Settings(**settings))
+    assert_contracts(tables)
     rounds = {row["capture_id"]: row["round"] for row in batch.rounds}
     clusters = defaultdict(lambda: Judged([], [], [], []))
     for field, table, capture in (
