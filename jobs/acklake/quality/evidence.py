@@ -101,8 +101,10 @@ def _outcomes(expectations: list[Expectation], evidence: Evidence) -> list[tuple
 
 
 def _captures(rows: Rows) -> dict[str, Row]:
-    marked = as_arrow(select(rows, adding={"is_drill": f"({IS_DRILL_CAPTURE})"}))
-    return {row["capture_id"]: row for row in marked.select(["capture_id", "cluster", "kind", "is_drill"]).to_pylist()}
+    """`is_drill` is worked out anew, since a row that is older than the column has none."""
+    marked = as_arrow(select(rows, adding={"mark": f"({IS_DRILL_CAPTURE})"}))
+    named = marked.select(["capture_id", "cluster", "kind"]).append_column("is_drill", marked["mark"])
+    return {row["capture_id"]: row for row in named.to_pylist()}
 
 
 def _apart(evidence: Evidence, new: Mapping[str, Row], known: Mapping[str, Row]) -> tuple[Evidence, Evidence]:
