@@ -129,7 +129,12 @@ def link_nodes(records: Sequence[ServerRecord]) -> None:
             group.replicas = [Peer(name=other) for other in others]
 
 
-def _stream(channel: _Channel, store: _Store | None, group: Group) -> Stream:
+def channel_stream(document: Document) -> Stream:
+    """The reply to `channelsz?channel=NAME`, which names no server."""
+    return _stream(validate(_Channel, document), None, None)
+
+
+def _stream(channel: _Channel, store: _Store | None, group: Group | None) -> Stream:
     state = StreamState(
         messages=channel.msgs, bytes=channel.bytes, first_seq=channel.first_seq, last_seq=channel.last_seq
     )

@@ -6,7 +6,7 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-_ESCAPE = re.compile(r"(?:\x1b|\^\[|\u241b)\[[0-9;?]*[A-Za-z]")
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|(?:\^\[|\u241b)\[[0-9;]*[mK]")
 _ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d| UTC)?"
 _SYSLOG = r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d(?:\.\d{1,9})?"
 _NAME = r"[A-Za-z0-9][\w.@-]{0,252}"
@@ -16,9 +16,11 @@ _PREFIX = re.compile(
     "|".join(
         (
             r" {0,3}>(?: |$|(?=[>\[{]))",  # a quotation in Markdown or mail
+            r"(?:\d\d:\d\d:\d\d )?<<< (?:[^{]{0,300} )?(?=\{)",  # a reply in the NATS CLI's --trace
             rf"\[pod/(?P<pod>{_NAME})/{_NAME}\] ?",  # kubectl logs --prefix
             # journalctl and syslog
-            rf"(?:[A-Z][a-z]{{2}} )?(?P<logged>{_ISO}|{_SYSLOG}) (?P<host>{_NAME}) {_NAME}(?:\[\d+\])?:(?: |$)",
+            rf"(?:[A-Z][a-z]{{2}} )?(?P<logged>{_ISO}|{_SYSLOG}) (?P<host>{_NAME}) "
+            rf"(?:{_NAME}\[\d+\]|nats[\w.@-]*):(?: |$)",
             # --timestamps, a container's log file, GitHub Actions, GitLab and Jenkins
             rf"(?:[^\t]{{1,200}}\t[^\t]{{1,200}}\t)?\[?(?P<stamp>{_ISO})\]?"
             r"(?: std(?:out|err) [FP]| \d\d[OE])?(?:[ \t]|$)",

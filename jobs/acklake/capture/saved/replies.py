@@ -1,30 +1,29 @@
-"""Saved monitoring replies, pasted stream reports and audit archives, as snapshot captures."""
+"""Saved monitoring replies, pastes and audit archives, as snapshot captures."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from acklake.capture import jetstream, names, streaming
-from acklake.capture.saved import audit, pastes
+from acklake.capture.saved import audit
+from acklake.capture.saved.pastes.assembly import paste_captures
 from acklake.capture.saved.rounds import Round, group_by, into_rounds
 from acklake.capture.saved.saved_file import SavedFile, Sighting, read_saved_file
 from acklake.capture.saved.streaming_pages import streaming_sightings
+from acklake.capture.saved.unread import say_passed_over
 from acklake.capture.snapshot import raft_groups, snapshot_capture
 from acklake.lake.raw import Capture, Reject
 
 _COMPANION = re.compile(r"healthz|raftz|connz|routez|accountz|truth|readme|\.log\b", re.IGNORECASE)
 _SERVER_IN_FILE_NAME = re.compile(r"(.+?)[._-](?:jsz|channelsz)\b", re.IGNORECASE)
-_FOREIGN = (
-    "it is no evidence that acklake reads; give a saved /jsz, the output of nats stream info, "
-    "an archive from nats audit gather, a ledger of acks or a Jepsen run"
-)
+_NOT_NEEDED = "the rules need nothing of it"
 _ALONE = f"it describes a server and none of its streams; save http://HOST:8222/{jetstream.JSZ_QUERY} beside it"
 
 
 def read_snapshots(
     files: list[Path], cluster: str | None, *, named: set[Path], beside_stores: bool = False
 ) -> Iterator[Capture]:
-    """Every snapshot in the files. Those in `named` were given by the user, who is told if they are of no use."""
+    """Every snapshot in the files. One of no use is a reject if the user `named` it, and is listed otherwise."""
     archives = list(filter(audit.is_audit_archive, files))
     saved = [read_saved_file(path) for path in files if path not in archives]
     sightings = [sighting for file in saved for sighting in file.sightings] + streaming_sightings(saved)
@@ -34,14 +33,21 @@ def read_snapshots(
         yield from audit.read_audit_archive(path, cluster)
     for found in into_rounds(sightings, one_cluster=cluster is not None):
         yield _round_capture(found, cluster)
-    if pasted:
-        yield pastes.pastes_capture(pasted, cluster)
+    totals = [each for file in saved for each in file.totals]
+    passed_over: list[Reject] = []
+    yield from paste_captures(pasted, totals, cluster, passed_over)
+    beside_evidence = bool(beside_stores or archives or sightings or pasted or totals)
     for file in saved:
-        unused = _why_unused(file, beside_evidence=bool(beside_stores or archives or sightings or pasted))
-        if unused and file.path in named:
-            file.rejects.append(Reject(source=file.path.name, reason=unused))
+        unused = file.why_unread or (_ALONE if file.identities and not beside_evidence else None)
+        if not unused:
+            passed_over += file.passed_over
+        elif beside_evidence and _COMPANION.search(file.path.name):
+            passed_over.append(Reject(source=file.path.name, reason=_NOT_NEEDED))
+        else:
+            (file.rejects if file.path in named else passed_over).append(Reject(source=file.path.name, reason=unused))
         if file.rejects:
             yield Capture("unreadable", "file", cluster, rejects=tuple(file.rejects))
+    say_passed_over(passed_over)
 
 
 def _round_capture(sightings: Round, cluster: str | None) -> Capture:
@@ -52,14 +58,6 @@ def _round_capture(sightings: Round, cluster: str | None) -> Capture:
         return Capture("unreadable", "file", cluster, rejects=tuple(rejects))
     streaming.link_nodes(records)
     return snapshot_capture(records, source="file", cluster=cluster, rejects=rejects)
-
-
-def _why_unused(file: SavedFile, *, beside_evidence: bool) -> str | None:
-    if file == SavedFile(file.path):
-        if beside_evidence and _COMPANION.search(file.path.name):
-            return None
-        return _FOREIGN if file.path.stat().st_size else "it is empty; check the command that was to write it"
-    return _ALONE if file.identities and not beside_evidence else None
 
 
 def _name_servers(sightings: list[Sighting], saved: list[SavedFile]) -> None:

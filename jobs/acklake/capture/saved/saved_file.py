@@ -1,25 +1,38 @@
 """What one saved file holds, recognised by its content."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from acklake.capture import jetstream, names, streaming
-from acklake.capture.saved import pastes
-from acklake.capture.saved.stream_report import find_reports
+from acklake.capture.saved.pastes.exporter_text import exporter_pastes
+from acklake.capture.saved.pastes.headings import place_pastes
+from acklake.capture.saved.pastes.info_text import find_reports, text_paste
+from acklake.capture.saved.pastes.json_parts import json_pastes
+from acklake.capture.saved.pastes.paste import Paste, Totals
+from acklake.capture.saved.pastes.reports import read_reports
+from acklake.capture.saved.unread import why_unread
 from acklake.errors import FormatError
 from acklake.lake.raw import Reject
 from acklake.model.snapshot import ServerRecord, Time
 from acklake.text.decoding import decode_text, read_start
 from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, Broken, Document, find_documents
+from acklake.text.lines import unwrap_text
 
 # Logs and store files can be large and many. Only those that show one of these signs early are read in full.
 SNIFF_BYTES = 2**20
-_JSON_SIGNS = re.compile(r'"(server_id|ha_assets|last_seq|num_replicas|ver)"\s*:')
-_REPORT_SIGNS = re.compile(r"(Information|State) for Stream|Last Sequence:|LastSeq:")
+_JSON_SIGNS = re.compile(r'"(server_id|ha_assets|last_seq|num_replicas|ver|ack_floor)"\s*:')
+_REPORT_SIGNS = re.compile(
+    r"(Information|State) for (Stream|Consumer)|Last Sequence:|LastSeq:|Last Delivered Message:|Replica: "
+)
+_TABLE_SIGNS = re.compile(
+    r"Stream Replica|Ack Floor|(Storage|Streams)\b.{0,99}Messages|Current\W+Online", re.IGNORECASE
+)
+_METRIC_SIGNS = re.compile(r"_(stream|consumer)_\w{1,40} ?\{")
+_SIGNS = (_JSON_SIGNS, _REPORT_SIGNS, _TABLE_SIGNS, _METRIC_SIGNS)
 _JSZ_SIGNS = re.compile(r'"(account_details|meta_cluster|ha_assets|max_storage|disabled|channels)"\s*:')
 _VARZ_SIGNS = re.compile(r'"server_name"\s*:')
 _JSZ_FILE_NAME = re.compile(r"(?<![a-z])(jsz|channelsz)(?![a-z])(?!.*\.(sh|ps1|py|md|log|err)$)", re.IGNORECASE)
@@ -45,19 +58,26 @@ class SavedFile:
     sightings: list[Sighting] = field(default_factory=list)
     identities: list[jetstream.Identity] = field(default_factory=list)
     streaming: list[Document] = field(default_factory=list)
-    pasted: list[pastes.Paste] = field(default_factory=list)
+    pasted: list[Paste] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)  # other than those of sightings
+    passed_over: list[Reject] = field(default_factory=list, compare=False)  # its parts that are no evidence
+    why_unread: str = field(default="", compare=False)  # if none of it is
 
     def reject(self, problem: object, line: int | None = None) -> Reject:
         return Reject(source=self.path.name, reason=f"{problem}; {_SAVE_AGAIN}", line=line)
 
+    def pass_over(self, reason: str, line: int | None) -> None:
+        self.passed_over.append(Reject(source=self.path.name, reason=reason, line=line))
+
 
 def read_saved_file(path: Path) -> SavedFile:
     """Never raises for what is in the file. If it is no evidence, the result is empty."""
-    file, start = SavedFile(path), ""
+    file, data, start = SavedFile(path), b"", ""
     try:
-        start = decode_text(read_start(path, SNIFF_BYTES)[0])
-        if _JSON_SIGNS.search(start) or _REPORT_SIGNS.search(start) or _JSZ_FILE_NAME.search(path.name):
+        data = read_start(path, SNIFF_BYTES)[0]
+        start = "\n".join(line.text for line in unwrap_text(decode_text(data)))
+        if any(signs.search(start) for signs in _SIGNS) or _JSZ_FILE_NAME.search(path.name):
             _read_text(file, _whole_text(path))
         if file == SavedFile(path) and _JSZ_FILE_NAME.search(path.name):
             raise FormatError("it is not the reply of a NATS server" if start.strip() else "it is empty")
@@ -65,6 +85,7 @@ def read_saved_file(path: Path) -> SavedFile:
         _add_broken(file, start, str(error))
     except OSError as error:
         file.rejects.append(Reject(source=path.name, reason=f"{error.strerror}; check the file's permissions"))
+    file.why_unread = why_unread(data, start) if file == SavedFile(path) else ""
     return file
 
 
@@ -79,26 +100,48 @@ def _whole_text(path: Path) -> str:
     return decode_text(data)
 
 
-def _read_text(file: SavedFile, text: str) -> None:
-    for document in find_documents(text):
+def _read_text(file: SavedFile, whole: str) -> None:
+    unwrapped = unwrap_text(whole)
+    lines = [line.text for line in unwrapped]
+    text = "\n".join(lines)
+    _read_documents(file, text)
+    for report in find_reports(lines) if _REPORT_SIGNS.search(text) else ():
+        try:
+            file.pasted.append(text_paste(report))
+        except FormatError as error:
+            file.rejects.append(file.reject(error, report.line))
+    if _TABLE_SIGNS.search(text) or "│" in text:
+        _read_tables(file, lines)
+    if _METRIC_SIGNS.search(text):
+        file.pasted += list(exporter_pastes(text))
+    file.pasted.sort(key=lambda paste: paste.line)
+    place_pastes(file.pasted, file.path, unwrapped)
+
+
+def _read_documents(file: SavedFile, text: str) -> None:
+    for line, document in find_documents(text):
         if isinstance(document, Broken):
-            _add_broken(file, document.text[:SNIFF_BYTES], document.problem, document.line)
+            _add_broken(file, document.text[:SNIFF_BYTES], document.problem, line)
             continue
         try:
-            _add_document(file, document)
+            _add_document(file, document, line)
         except FormatError as error:
             file.rejects.append(file.reject(error))
     if all(sighting.broadcast for sighting in file.sightings):
         kept = {record.server for record in names.without_core_servers([each.record for each in file.sightings])}
         file.sightings = [sighting for sighting in file.sightings if sighting.record.server in kept]
-    for report in find_reports(text) if _REPORT_SIGNS.search(text) else ():
-        try:
-            file.pasted.append(pastes.read_text_paste(report, file.path.name))
-        except FormatError as error:
-            file.rejects.append(file.reject(error, report.line))
 
 
-def _add_document(file: SavedFile, document: Document) -> None:
+def _read_tables(file: SavedFile, lines: list[str]) -> None:
+    reports = read_reports(lines)
+    file.pasted += reports.pastes
+    file.totals += [reports.totals] if reports.totals != Totals() else []
+    file.rejects += [Reject(source=file.path.name, line=line, reason=reason) for line, reason in reports.problems]
+    for table in reports.others:
+        file.pass_over("this table has no figures of a replica", table.line)
+
+
+def _add_document(file: SavedFile, document: Document, line: int) -> None:
     sender, body = jetstream.open_envelope(document)
     if streaming.endpoint_of(body):
         file.streaming.append(body)
@@ -106,8 +149,10 @@ def _add_document(file: SavedFile, document: Document) -> None:
         file.identities.append(jetstream.validate(jetstream.Identity, body))
     elif jetstream.is_jsz(body):
         file.sightings.append(_sighting(file, body, sender))
-    elif pastes.is_stream_info(body):
-        file.pasted.append(pastes.read_json_paste(body, file.path.name))
+    elif pastes := list(json_pastes(body)):
+        file.pasted += [replace(paste, line=line, server=sender.server_name if sender else "") for paste in pastes]
+    else:
+        file.pass_over("this JSON has no figures of a stream or a consumer", line)
 
 
 def _sighting(file: SavedFile, jsz: Document, sender: jetstream.Identity | None) -> Sighting:
@@ -134,8 +179,10 @@ def _add_broken(file: SavedFile, start: str, problem: str, line: int | None = No
         record = ServerRecord(server=sender or "", error=reject.reason)
         now = as_time(_first_value(start, "now") or _first_value(start, "time"))
         file.sightings.append(Sighting(file.path, record, _first_value(start, "server_id"), now, reject))
-    elif _JSON_SIGNS.search(start) or _REPORT_SIGNS.search(start):
+    elif any(signs.search(start) for signs in _SIGNS):
         file.rejects.append(reject)
+    else:
+        file.pass_over(problem, line)
 
 
 def _first_value(text: str, key: str) -> str | None:

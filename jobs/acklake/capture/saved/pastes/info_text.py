@@ -1,28 +1,40 @@
-"""The text of `nats stream info`, as bug reports quote it, in the shape of its `--json` form.
+"""The text of `nats stream info` and `nats consumer info`, as bug reports quote it.
 
-It reads the labels of NATS CLI 0.0.x and later, among other text, quoted, coloured or trimmed.
+It reads the labels of NATS CLI 0.0.x and later, among other text, whole or trimmed.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from acklake.capture.saved.pastes.consumer_text import AFTER_DELIVERED, DELIVERED, as_consumer_info, idle_s
+from acklake.capture.saved.pastes.json_parts import consumer_paste, stream_paste
+from acklake.capture.saved.pastes.paste import Paste
 from acklake.errors import FormatError
 from acklake.text.documents import Document
 from acklake.text.quantities import parse_count, parse_duration, parse_size
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_TITLE = re.compile(r"(?:Information|State) for (?:Stream (\S+)(?: created (.*))?|[A-Z])")
-_COMMAND = re.compile(r"\bnats\b.{0,300}\b(?:stream|str|s) (?:info|nfo|i|state) ([^\s`'\"-][^\s`'\"]*)")
+_TITLE = re.compile(
+    r"(?:Information|State) for (?:(?:Stream (\S+)|Consumer (\S+) +(?:>|&gt;) +(\S+))(?: +created (.*))?|[A-Z])"
+)
+_NAME = r"([^\s`'\"-][^\s`'\"]*)"
+_INFO = "(?:info|nfo|i|state)"
+_COMMAND = re.compile(
+    rf"\bnats\b.{{0,300}}\b(?:(?:stream|str|s) {_INFO} {_NAME}|(?:consumer|con|c) {_INFO} {_NAME} {_NAME})"
+)
 _ROW = re.compile(r"([A-Z][A-Za-z. -]{1,40}):(?:\s+(.*))?")
+_TWICE = re.compile(r"(Information for |State for |Last Sequence:|LastSeq:|Last Delivered Message:|Messages:).*\1")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
-_OLD_LABELS = {"FirstSeq": "First Sequence", "LastSeq": "Last Sequence"}
+_OLD_LABELS = {"FirstSeq": "First Sequence", "LastSeq": "Last Sequence"} | dict.fromkeys(
+    ("Acknowledgment floor", "Acknowledgement Floor"), "Acknowledgment Floor"
+)
 _SOURCE_SECTIONS = ("Mirror Information", "Source Information")
 _SECTIONS = {"Configuration", "Options", "Limits", "Metadata", "Replication", "Cluster Information", "State"}
 _ONCE = {"Replicas", "Retention", "Leader", "Cluster Group", "Messages", "First Sequence", "Last Sequence"}
 _AFTER_LAST_SEQUENCE = {"Deleted Messages", "Active Consumers", "Number of Subjects"}
+_LAST_FIGURES = ("Last Sequence", "Deleted Messages", DELIVERED, "Acknowledgment Floor")
 _LONGEST_LINE = 2000
 
 
@@ -32,36 +44,51 @@ class Report:
 
     line: int
     stream: str | None = None
+    consumer: str | None = None
     created: str = ""
     titled: bool = False
     rows: dict[str, str] = field(default_factory=dict)
     replicas: list[str] = field(default_factory=list)
     sources: list[dict[str, str]] = field(default_factory=list)
     cut_off: bool = False  # the text ends inside one of its rows
+    is_beside_another: bool = False
 
     @property
-    def has_local_times(self) -> bool:
-        """Old versions print the times of messages in UTC, and say so. New ones print local time."""
-        return not re.search(r"UTC|\dZ|[+-]\d\d:\d\d", self.rows.get("Last Sequence", ""))
+    def has_figures(self) -> bool:
+        return "Last Sequence" in self.rows or DELIVERED in self.rows
 
 
-def find_reports(text: str) -> Iterator[Report]:
-    """The pastes in a text. Those that lack their figures are among them, if they have a title."""
-    return (report for report in _split(text) if report.titled or "Last Sequence" in report.rows)
+def find_reports(lines: Sequence[str]) -> Iterator[Report]:
+    """Those that lack their figures are among them, if they have a title or list replicas."""
+    return (report for report in _split(lines) if report.titled or report.has_figures or report.replicas)
 
 
-def _split(text: str) -> Iterator[Report]:
+def text_paste(report: Report) -> Paste:
+    if report.is_beside_another:
+        raise FormatError("it has two reports side by side, and they are read only one below the other")
+    if DELIVERED in report.rows and not report.cut_off:
+        named = {"name": report.consumer, "stream_name": report.stream or "", "created": _time(report.created)}
+        paste = consumer_paste(as_consumer_info(report.rows) | named | {"cluster": _cluster(report)})
+        return replace(paste, line=report.line, is_text=True, idle_s=idle_s(report.rows))
+    if DELIVERED in report.rows or (report.titled and report.consumer):
+        raise FormatError("this consumer report ends before its sequences are complete")
+    # Old versions print the times of messages in UTC, and say so. New ones print local time.
+    is_local = not re.search(r"UTC|\dZ|[+-]\d\d:\d\d", report.rows.get("Last Sequence", ""))
+    return replace(stream_paste(_as_stream_info(report)), line=report.line, is_text=True, has_local_times=is_local)
+
+
+def _split(lines: Sequence[str]) -> Iterator[Report]:
     report, section = Report(1), ""
-    lines = text.split("\n")
     for number, raw in enumerate(lines, 1):
-        line = _COLOUR.sub("", raw[:_LONGEST_LINE]).replace("\xa0", " ").strip(" \t>|`*")
+        line = raw[:_LONGEST_LINE].strip(" \t>|`*")
         if title := _TITLE.search(line):
             yield report
-            report, section = Report(number, title[1], title[2] or "", titled=bool(title[1])), ""
+            stream = title[1] or title[2]
+            report, section = Report(number, stream, title[3], title[4] or "", titled=bool(stream)), ""
         elif command := _COMMAND.search(line):
-            if "Last Sequence" in report.rows or not report.titled:
+            if report.has_figures or not report.titled:
                 yield report
-                report, section = Report(number, command[1]), ""
+                report, section = Report(number, command[1] or command[2], command[3]), ""
         elif row := _ROW.fullmatch(line):
             label, value = _OLD_LABELS.get(row[1], row[1]), row[2] or ""
             if not value and (label in _SECTIONS or label in _SOURCE_SECTIONS):
@@ -70,15 +97,18 @@ def _split(text: str) -> Iterator[Report]:
                 if _starts_another(report, label):
                     yield report
                     report = Report(number)
+                if not (report.titled or any(report.rows.values())):
+                    report.line = number
                 _add_row(report, section, label, value)
                 # With no line end after it, a bare number may have lost its last digits.
-                report.cut_off = number == len(lines) and label == "Last Sequence" and "@" not in value
+                report.cut_off = number == len(lines) and label in _LAST_FIGURES and not re.search("@|ago", value)
+        report.is_beside_another |= bool(_TWICE.search(line)) and (report.titled or bool(report.rows))
     yield report
 
 
 def _starts_another(report: Report, label: str) -> bool:
-    if "Last Sequence" in report.rows:
-        return label not in _AFTER_LAST_SEQUENCE
+    if report.has_figures:
+        return label not in (AFTER_DELIVERED if DELIVERED in report.rows else _AFTER_LAST_SEQUENCE)
     return label in _ONCE and label in report.rows
 
 
@@ -91,11 +121,15 @@ def _add_row(report: Report, section: str, label: str, value: str) -> None:
         report.replicas.append(value)
     elif label != "Name" or section == "Cluster Information":
         report.rows.setdefault(label, value)
+    if label in ("Name", "Durable Name") and section == "Configuration":
+        report.consumer = report.consumer or value
 
 
-def as_stream_info(report: Report) -> Document:
+def _as_stream_info(report: Report) -> Document:
     """Times without a zone are taken as UTC. What the text does not tell, or only rounded, is None."""
     rows = report.rows
+    if report.replicas and not rows.keys() & {"Messages", "Last Sequence"} and not report.titled:
+        return {"config": {"name": report.stream}, "state": {"num_deleted": None}, "cluster": _cluster(report)}
     if report.cut_off or not rows.keys() >= {"Messages", "Last Sequence"}:
         raise FormatError("this stream report ends before its Messages and Last Sequence rows are complete")
     first_seq, _, first_time = rows.get("First Sequence", "").partition("@")
@@ -103,6 +137,7 @@ def as_stream_info(report: Report) -> Document:
     size = rows.get("Bytes", "")
     # The row is left out when it is 0, which is certain only if the row after it is there.
     deleted = rows.get("Deleted Messages", "0" if "Active Consumers" in rows else "")
+    lost = re.search(r"\((.+)\)", rows.get("Lost Messages", ""))
     state = {
         "messages": _count("Messages", rows["Messages"]),
         "bytes": parse_size(size) if size.endswith(" B") else None,
@@ -110,7 +145,8 @@ def as_stream_info(report: Report) -> Document:
         "first_ts": _time(first_time),
         "last_seq": _count("Last Sequence", last_seq),
         "last_ts": _time(last_time),
-        "num_deleted": _count("Deleted Messages", deleted),
+        "num_deleted": _signed_count("Deleted Messages", deleted),
+        "lost": lost and {"bytes": parse_size(lost[1])},
         "num_subjects": _count("Number of Subjects", rows.get("Number of Subjects", "")),
     }
     mirror = next((_source(each) for each in report.sources if each["section"] == "Mirror Information"), None)
@@ -171,7 +207,7 @@ def _peer(row: str) -> Document:
         "name": name,
         "current": "current" in notes if {"current", "outdated"} & set(notes) else None,
         "offline": "OFFLINE" in notes or None,
-        "active": seen and parse_duration(seen[1]),
+        "active": parse_duration(seen[1]) if seen else 0 if "not seen" in notes else None,
         "lag": behind and parse_count(behind[1]),
     }
 
@@ -200,6 +236,11 @@ def _count(label: str, text: str) -> int | None:
     if figure and count is None:
         raise FormatError(f"this stream report's {label} is not a whole number")
     return count
+
+
+def _signed_count(label: str, text: str) -> int | None:
+    count = _count(label, text.removeprefix("-"))
+    return -count if count and text.startswith("-") else count
 
 
 def _time(text: str) -> datetime | None:

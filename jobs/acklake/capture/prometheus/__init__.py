@@ -1,0 +1,1 @@
+"""The metrics of prometheus-nats-exporter and nats-surveyor."""
