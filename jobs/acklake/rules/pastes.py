@@ -76,7 +76,7 @@ def _fault(peer: Peer, leader: ReplicaRow) -> str | None:
         return None
     behind = f" and {counted(peer.lag, 'operation')} behind" if peer.lag else ""
     unseen = " and has not been seen" if peer.idle_s == 0 else ""
-    return f"{'offline' if is_offline else 'outdated'}{behind}{unseen}"
+    return f"{'offline' if is_offline else 'not current'}{behind}{unseen}"
 
 
 @stream_rule("replica_stalled")

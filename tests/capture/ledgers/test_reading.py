@@ -56,6 +56,7 @@ SAVED = {
     "a nested ack": [{"ack": {"stream": row["stream"], "seq": row["seq"]}} | dict([*row.items()][2:]) for row in ROWS],
     "seconds": with_times(1893456001.25, "1893456002,5"),
     "milliseconds and microseconds": with_times(1893456001250, "1,893,456,002,500,000"),
+    "Java": with_times("2030-01-01T00:00:01.250Z[UTC]", "2030-01-01T01:00:02.500+01:00[Europe/Berlin]"),
     "nanoseconds": with_times(1893456001250000999, "2030-01-01T00:00:02.500000999Z"),
     "zones": with_times("2030-01-01 01:00:01.25+01", "2029-12-31 19:00:02.5 -0500 EST m=+0.1"),
     "no zone": with_times("2030-01-01 00:00:01.25", "2030/01/01 0:00:02.5"),

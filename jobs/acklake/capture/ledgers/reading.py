@@ -12,6 +12,7 @@ from typing import Any
 from acklake.capture.ledgers.values import LedgerAck, read_ack
 from acklake.errors import FormatError
 from acklake.text.documents import MAX_BROKEN_DOCUMENTS, MAX_DOCUMENT_BYTES
+from acklake.text.lines import unwrap
 
 # Each field's names, in lower case and without punctuation. Of two that a ledger has, the earlier counts.
 NAMES = {
@@ -71,6 +72,11 @@ def read_ledger(text: str) -> Ledger:
 
 def _rows(text: str) -> Iterator[Row] | None:
     lines = text.split("\n")
+    # A row may itself start with a time, but then its header does not.
+    start = [line for line in lines[:LINES_SEARCHED] if line.strip() and not line.startswith("```")]
+    if start and all(unwrap(line).text != line for line in start):
+        lines = [unwrap(line).text for line in lines]
+        text = "\n".join(lines)
     for number, line in enumerate(lines[:LINES_SEARCHED], 1):
         for delimiter in ",;\t|" if "{" not in line else "":
             columns = _columns(tuple(name.strip("\"' ") for name in line.split(delimiter, 1000)))

@@ -25,7 +25,8 @@ _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SCIENTIFIC = re.compile(r"[1-9]\.([0-9]{1,20})[eE]\+?([0-9]{1,2})")
 _DATE_AND_TIME = re.compile(
     r"(\d{4})[-/.]?(\d\d)[-/.]?(\d\d)[T ]\s*(\d\d?)(:?\d\d[\d:.,]*) ?(?:(?:UTC|GMT)?([-+][\d:]{2,5})|(Z|UTC|GMT))?"
-    r"(?(6)(?: [-+\w]+)?(?: m=\S+)?|)",  # Go adds the zone's name and its monotonic clock
+    r"(?(6)(?: [-+\w]+)?(?: m=\S+)?|)"  # Go adds the zone's name and its monotonic clock
+    r"(?:(?(6)|(?(7)|(?!)))\[[\w/+:-]{1,64}\])?",  # and Java the zone's name, after an offset or Z
     re.IGNORECASE,
 )
 _DIGEST = re.compile(r"(?:sha-?256[:=-]|0x|\\x)?(?:([0-9a-f]{64})|([\w+/-]{43})=?)", re.IGNORECASE | re.ASCII)

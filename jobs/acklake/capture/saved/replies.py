@@ -7,6 +7,7 @@ from pathlib import Path
 from acklake.capture import jetstream, names, streaming
 from acklake.capture.saved import audit
 from acklake.capture.saved.pastes.assembly import paste_captures
+from acklake.capture.saved.pastes.paste import Paste
 from acklake.capture.saved.rounds import Round, group_by, into_rounds
 from acklake.capture.saved.saved_file import SavedFile, Sighting, read_saved_file
 from acklake.capture.saved.streaming_pages import streaming_sightings
@@ -27,14 +28,14 @@ def read_snapshots(
     archives = list(filter(audit.is_audit_archive, files))
     saved = [read_saved_file(path) for path in files if path not in archives]
     sightings = [sighting for file in saved for sighting in file.sightings] + streaming_sightings(saved)
-    pasted = [paste for file in saved for paste in file.pasted]
+    passed_over: list[Reject] = []
+    pasted = _without_parts_of(sightings, [paste for file in saved for paste in file.pasted], passed_over)
     _name_servers(sightings, saved)
     for path in archives:
         yield from audit.read_audit_archive(path, cluster)
     for found in into_rounds(sightings, one_cluster=cluster is not None):
         yield _round_capture(found, cluster)
     totals = [each for file in saved for each in file.totals]
-    passed_over: list[Reject] = []
     yield from paste_captures(pasted, totals, cluster, passed_over)
     beside_evidence = bool(beside_stores or archives or sightings or pasted or totals)
     for file in saved:
@@ -48,6 +49,17 @@ def read_snapshots(
         if file.rejects:
             yield Capture("unreadable", "file", cluster, rejects=tuple(file.rejects))
     say_passed_over(passed_over)
+
+
+def _without_parts_of(sightings: list[Sighting], pasted: list[Paste], passed_over: list[Reject]) -> list[Paste]:
+    """An unpacked audit archive has each replica twice: in its server's reply, and in a file of its own."""
+    accounts = (account for each in sightings if each.record.jsz for account in each.record.jsz.account_details)
+    listed = {(stream.name, stream.created) for account in accounts for stream in account.stream_detail}
+    parts = [each for each in pasted if not each.from_leader and each.stream.created]
+    parts = [each for each in parts if (each.stream.name, each.stream.created) in listed]
+    passed_over += [part.reject("it is a part of a /jsz, and a whole one lists its stream") for part in parts]
+    left_out = set(parts)
+    return [paste for paste in pasted if paste not in left_out]
 
 
 def _round_capture(sightings: Round, cluster: str | None) -> Capture:

@@ -36,6 +36,7 @@ _SIGNS = (_JSON_SIGNS, _REPORT_SIGNS, _TABLE_SIGNS, _METRIC_SIGNS)
 _JSZ_SIGNS = re.compile(r'"(account_details|meta_cluster|ha_assets|max_storage|disabled|channels)"\s*:')
 _VARZ_SIGNS = re.compile(r'"server_name"\s*:')
 _JSZ_FILE_NAME = re.compile(r"(?<![a-z])(jsz|channelsz)(?![a-z])(?!.*\.(sh|ps1|py|md|log|err)$)", re.IGNORECASE)
+_SIDE_BY_SIDE = "it has two reports side by side, of which neither was read; put one below the other"
 _SAVE_AGAIN = "save it again, whole and unedited"
 
 
@@ -107,7 +108,10 @@ def _read_text(file: SavedFile, whole: str) -> None:
     _read_documents(file, text)
     for report in find_reports(lines) if _REPORT_SIGNS.search(text) else ():
         try:
-            file.pasted.append(text_paste(report))
+            if report.is_beside_another:
+                file.rejects.append(Reject(source=file.path.name, line=report.line, reason=_SIDE_BY_SIDE))
+            else:
+                file.pasted.append(text_paste(report))
         except FormatError as error:
             file.rejects.append(file.reject(error, report.line))
     if _TABLE_SIGNS.search(text) or "│" in text:

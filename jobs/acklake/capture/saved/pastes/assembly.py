@@ -8,7 +8,7 @@ from acklake.capture.prometheus.series import copies_in
 from acklake.capture.saved.pastes import naming, sequence
 from acklake.capture.saved.pastes.paste import EVERY_REPLICA, Paste, Totals
 from acklake.capture.saved.rounds import group_by
-from acklake.capture.snapshot import cluster_name, snapshot_capture
+from acklake.capture.snapshot import snapshot_capture
 from acklake.lake.raw import Capture, Reject
 from acklake.model.snapshot import Account, Consumer, Jsz, ServerRecord
 from acklake.text.words import counted
@@ -36,11 +36,18 @@ def paste_captures(
     if totals:
         rounds[-1].gaps[:0] = _remarks(totals[-1], is_alone=not pastes)
     records = [_records(found, totals[-1] if totals and not pastes else Totals()) for found in rounds]
-    cluster = cluster or (totals[-1].cluster if totals and not pastes else None)
-    cluster = cluster or cluster_name([record for found in records for record in found])
+    cluster = cluster or _cluster_name(pastes, totals)
     yield from (snapshot_capture(found, source="paste", cluster=cluster) for found in records if found)
     if rejects:
         yield Capture("unreadable", "paste", cluster, rejects=tuple(rejects))
+
+
+def _cluster_name(pastes: Sequence[Paste], totals: Sequence[Totals]) -> str:
+    """A standalone server is a cluster of its own name."""
+    groups = [group for paste in pastes if (group := (paste.consumer or paste.stream).cluster)]
+    given = {group.name for group in groups if group.name} or {each.cluster for each in totals if each.cluster}
+    servers = {paste.server for paste in pastes} | {peer.name for group in groups for peer in group.replicas}
+    return min(given or (servers if len(servers) == 1 else [names.UNNAMED]))
 
 
 def _named(pastes: Sequence[Paste], rejects: list[Reject]) -> list[Paste]:
@@ -141,13 +148,14 @@ def _is_of_another_moment(paste: Paste, host: Paste, streams: Sequence[Paste]) -
 def _gaps(hosts: Sequence[Paste]) -> Iterator[str]:
     stream = hosts[-1].stream
     if any(host.stream.state.last_seq is None or host.stream.state.messages is None for host in hosts):
-        yield "it lacks a stream's sequences or its count of messages"
+        yield "a stream's sequences or its count of messages were not given"
+        return
     group, config = stream.cluster, stream.config
     named = max(len(host.stream.cluster.replicas) + 1 if host.stream.cluster else 1 for host in hosts)
     told = named if group and group.leader and hosts[-1].lists_peers else copies_in(group and group.raft_group)
     copies = (config and config.num_replicas) or told
     if not copies or copies > max(named, len(hosts)):
-        yield "it does not tell of all of a stream's replicas"
+        yield "a stream may have more replicas than were given"
 
 
 def _remarks(totals: Totals, *, is_alone: bool) -> Iterator[str]:
@@ -174,10 +182,10 @@ def _records(found: _Round, totals: Totals) -> list[ServerRecord]:
         ]
         jsz = Jsz(now=max((paste.now for paste in pastes if paste.now), default=None), account_details=accounts)
         version = next((paste.version for paste in reversed(pastes) if paste.version), None)
-        record = ServerRecord(server=server, product=pastes[-1].product, version=version, partial=True, jsz=jsz)
-        record.error = error
-        names.rename_unnamed(record, names.UNNAMED if len(found.kept) == len(pastes) else server)
-        records.append(record)
+        product = pastes[-1].product
+        records.append(
+            ServerRecord(server=server, product=product, version=version, partial=True, error=error, jsz=jsz)
+        )
     return records
 
 

@@ -64,8 +64,6 @@ def find_reports(lines: Sequence[str]) -> Iterator[Report]:
 
 
 def text_paste(report: Report) -> Paste:
-    if report.is_beside_another:
-        raise FormatError("it has two reports side by side, and they are read only one below the other")
     if DELIVERED in report.rows and not report.cut_off:
         named = {"name": report.consumer, "stream_name": report.stream or "", "created": _time(report.created)}
         paste = consumer_paste(as_consumer_info(report.rows) | named | {"cluster": _cluster(report)})

@@ -55,7 +55,11 @@ def stream_paste(info: Document) -> Paste:
     stream = validate(Stream, {**info, "name": extras.name or extras.config.name or ""})
     if stream.config == StreamConfig():
         stream.config = None
-    return Paste(stream, version=extras.config.metadata.get("_nats.ver"), now=extras.ts, from_leader="name" not in info)
+    # A server leaves it out when it is 0, and so does a person who trims the state.
+    if "num_deleted" not in info["state"] and ("consumer_count" not in info["state"] or "deleted" in info["state"]):
+        stream.state.num_deleted = None
+    is_info = "config" in info and "name" not in info
+    return Paste(stream, version=extras.config.metadata.get("_nats.ver"), now=extras.ts, from_leader=is_info)
 
 
 def consumer_paste(info: Document) -> Paste:

@@ -44,16 +44,21 @@ def name_servers(pastes: Sequence[Paste]) -> Iterator[Reject]:
     """For the pastes of one stream. Those that cannot be given to a server are left without a name."""
     members = {name for paste in pastes for name in _members(_group(paste))}
     for paste in pastes:
-        _name_unknown_peers(_group(paste), members)
+        _name_unknown_peers(group := _group(paste), members)
         paste.server = paste.server or _by_group(paste, members)
+        if names.is_unnamed(paste.server) and not group.replicas:  # which is new at each start
+            paste.server = group.leader = names.UNNAMED
     redacted = [paste for paste in pastes if _tell_redacted_apart(paste) and not paste.consumer]
     of_stream = [paste for paste in pastes if not paste.consumer]
     nameless = [paste for paste in of_stream if not paste.server]
     labels = {paste: _by_label(paste, members) for paste in nameless}
     is_staged = all(paste.stage is not None for paste in of_stream)
+    only_hosts = {paste.server for paste in of_stream if paste.server and len(members) == 1}
     for paste in nameless:
         copies = paste.stream.config and paste.stream.config.num_replicas
-        if labels[paste] and len(of_stream) > 1 and all(labels.values()) and copies != 1:
+        if only_hosts and copies in (None, 1):
+            paste.server = min(only_hosts)
+        elif labels[paste] and len(of_stream) > 1 and all(labels.values()) and copies != 1:
             paste.server = labels[paste] or ""
         elif len(of_stream) == 1 or copies == 1 or (len(nameless) == len(of_stream) and (is_staged or not copies)):
             paste.server = names.UNNAMED
@@ -131,10 +136,10 @@ def _name_unknown_peers(group: Group, members: set[str]) -> None:
 
 
 def _tell_redacted_apart(paste: Paste) -> bool:
-    """Gives whether the leader's name is among those that were made alike."""
+    """Gives whether all its servers had one name."""
     group = _group(paste)
-    seen = Counter([group.leader] if paste.from_leader else [])
+    seen = Counter([group.leader] if paste.from_leader and len(_members(group)) == 1 else [])
     for peer in group.replicas:
         seen[name := peer.name] += 1
         peer.name = f"{name}~{seen[name]}" if seen[name] > 1 else name
-    return seen[group.leader] > 1
+    return paste.from_leader and seen[group.leader] > len(group.replicas) > 0

@@ -35,7 +35,9 @@ def find_tables(lines: Sequence[str], is_header: Callable[[set[str]], bool]) -> 
             yield from [table] if table else []
             table, separator, title = Table(number, title, header[1]), header[0], ""
         elif table and len(cells := _cells(line, separator)) > 2 and (separator == "|" or _is_row(cells, table)):
-            if len(cells) < len(table.columns) or any(cells[len(table.columns) :]):
+            # The checks have a last column without a heading, which a spreadsheet drops.
+            width = len(table.columns) - (separator != "|" and not table.columns[-1])
+            if len(cells) < width or any(cells[len(table.columns) :]):
                 table.bad_lines.append(number)
             elif any(cells):
                 table.rows.append((number, dict(zip(table.columns, cells, strict=False))))
@@ -55,7 +57,7 @@ def _header(line: str, is_header: Callable[[set[str]], bool]) -> tuple[str, list
     for separator in "|,;\t" if re.search("messages|floor|online|source", line, re.IGNORECASE) else "":
         columns = list(map(_name, _cells(line, separator)))
         if is_header(set(columns)):
-            return separator, columns[: max(place for place, name in enumerate(columns, 1) if name)]
+            return separator, columns
     return None
 
 

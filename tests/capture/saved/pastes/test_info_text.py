@@ -87,9 +87,9 @@ def test_old_pastes_from_two_zones_are_of_one_stream_and_local_times_are_not_com
 
 
 def test_a_paste_without_a_leader_is_not_given_to_a_server():
-    (found,) = read_text(paste("n1") + paste(""))
+    found, unreadable = read_text(paste("n1") + paste(""))
     assert list(records_of(found)) == ["n1"]
-    assert "names no leader" in found.rejects[0].reason
+    assert "names no leader" in unreadable.rejects[0].reason
 
 
 @pytest.mark.parametrize(
