@@ -35,7 +35,7 @@ def snapshot_capture(
         kind="snapshot",
         source=source,
         cluster=cluster or cluster_name(servers),
-        captured_at=captured_at or _median_time(servers),
+        captured_at=captured_at or median_time(record.jsz.now for record in servers if record.jsz and record.jsz.now),
         live=live,
         files={SNAPSHOT_FILE: packed_lines(servers)},
         rejects=tuple(rejects),
@@ -85,8 +85,8 @@ def _name_unknown_peers(records: Sequence[ServerRecord]) -> None:
         peer.name = names.get(peer.name, peer.name)
 
 
-def _median_time(records: Sequence[ServerRecord]) -> datetime | None:
-    times = sorted(record.jsz.now for record in records if record.jsz and record.jsz.now)
+def median_time(clocks: Iterable[datetime]) -> datetime | None:
+    times = sorted(clocks)
     if not times:
         return None
     low, high = times[(len(times) - 1) // 2], times[len(times) // 2]

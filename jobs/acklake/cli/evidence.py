@@ -75,10 +75,12 @@ def import_(
     run_options: "RunOptions",
 ) -> None:
     """Add saved evidence to the lake: monitoring replies, audit archives, stream info, ledgers, Jepsen runs."""
+    from acklake.lake.withdrawn import is_set_aside
     from acklake.pipeline import capture
 
     landed = capture.import_files(options.settings(config, lake=lake), paths, cluster, run_options)
-    capture.require_evidence([item.manifest for item in landed], paths)
+    if not any(is_set_aside(item.manifest) for item in landed):
+        capture.require_evidence([item.manifest for item in landed], paths)
     print_landed(landed, output)
     if any(item.manifest.kind == "ledger" and not item.manifest.cluster for item in landed):
         log.warning(

@@ -33,7 +33,12 @@ class Head(BaseModel):
     writing: str | None = None  # the run that has begun to write and not finished
     suites: str | None = None  # a digest of the suites that gave the standing verdict
     latest_runs: list[str] = []  # the fault-test runs that were ingested last, which the gate speaks of
+    run_arrivals: list[list[str]] = []  # those of the last few ingests, oldest first, for when one is forgotten
     committed_at: datetime | None = None
+
+    def upgraded(self) -> "Head":
+        """For whoever is about to write what an earlier release would misread."""
+        return self.model_copy(update={"format": FORMAT})
 
 
 class HeadLost(AcklakeError):

@@ -92,7 +92,7 @@ def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
     for name, content in capture.files.items():
         storage.write(manifest.key(name), content)
     # Before the manifest, so that a crash in between cannot leave a capture that no run finds.
-    storage.write(f"inbox/{manifest.capture_id}", b"")
+    put_in_inbox(storage, manifest.capture_id)
     storage.write(manifest.key("manifest.json"), _sealed(manifest))
     return manifest, True
 
@@ -104,6 +104,10 @@ def holds(storage: Storage, capture: Capture) -> bool:
 def inbox(storage: Storage) -> list[str]:
     """The ids of captures that wait for a run. Listing it costs the same however long the history is."""
     return [key.removeprefix("inbox/") for key in storage.keys("inbox")]
+
+
+def put_in_inbox(storage: Storage, capture_id: str) -> None:
+    storage.write(f"inbox/{capture_id}", b"")
 
 
 def clear_inbox(storage: Storage, capture_ids: list[str]) -> None:

@@ -22,6 +22,7 @@ from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.model.readings import Reading
 from acklake.model.snapshot import ServerRecord
 from acklake.pipeline.reimport import Importer
+from acklake.pipeline.withdrawal.clocks import caught_up, notice_on_landing
 from acklake.settings import Cluster, Settings
 from acklake.text.logins import has_scheme, login_in, safe_to_show
 
@@ -99,6 +100,7 @@ def _collect_own(storage: Storage, target: Target) -> tuple[Landed, list[Capture
     if not (captures := assign(storage, target.name, target.cluster, survey)):
         first = survey.silent[0]
         raise AcklakeError(f"No server answered, so nothing is recorded. {first.server}: {first.error}")
+    captures = [caught_up(storage, capture) for capture in captures]
     landed = Landed(*land(storage, probing.read(captures[0])), server_records(captures[0]), probing.readings)
     probing.save()
     return landed, captures[1:]
@@ -201,8 +203,9 @@ def land_all(storage: Storage, captures: Iterable[Capture]) -> list[Landed]:
     for capture in captures:
         manifest, is_new = importer.land(capture)
         landed.setdefault(manifest.capture_id, Landed(manifest, is_new))
-    importer.say_what_was_restored()
-    return list(landed.values())
+    importer.say_what_was_met_before()
+    record = notice_on_landing(storage, [item.manifest for item in landed.values() if item.is_new])
+    return [replace(item, manifest=record.as_taken(item.manifest)) for item in landed.values()]
 
 
 def require_evidence(manifests: Sequence[Manifest], paths: Sequence[Path]) -> None:

@@ -14,6 +14,7 @@ from acklake.lake.state import delete_state
 from acklake.lake.storage import vacuum
 from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_storage
+from acklake.lake.withdrawn import read_withdrawn
 from acklake.pipeline.retention import ExpiredRows, expired_captures, expired_rows
 from acklake.settings import Settings
 
@@ -71,7 +72,7 @@ def maintain(settings: Settings, *, dry_run: bool = False) -> Maintenance:
 
 def _plan(settings: Settings, storage: Storage, head: Head) -> tuple[list[str], ExpiredRows, Fragmented]:
     reader = Reader.of_lake(storage, head)
-    expired = expired_captures(reader, settings.retention.raw_days)
+    expired = expired_captures(reader, settings.retention.raw_days, read_withdrawn(storage).forgotten)
     stored = {key.split("/")[1] for key in storage.keys("raw")} if expired else set()
     found = {table: vacuum.fragmented_partitions(storage, table, version) for table, version in head.versions.items()}
     fragmented = {table: partitions for table, partitions in found.items() if partitions}

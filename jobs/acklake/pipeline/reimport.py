@@ -1,17 +1,19 @@
-"""Evidence that the lake has met before: a run with corrected settings, and what retention has removed.
+"""Evidence that the lake has met before: a run with corrected settings, and what is forgotten or has expired.
 
 A capture never changes. So a corrected run is a new capture, whose details list those that it replaces.
 """
 
 import logging
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from acklake.lake.expiry import read_expiry
 from acklake.lake.raw import Capture, Manifest, describe, land, read_manifest
-from acklake.lake.state import get_state, put_state
+from acklake.lake.state import all_state, get_state, put_state
 from acklake.lake.storage.base import Storage
+from acklake.lake.withdrawn import read_withdrawn
 from acklake.text.words import counted
 
 if TYPE_CHECKING:
@@ -29,12 +31,19 @@ class Importer:
         self._storage = storage
         self._raw_expires = read_expiry(storage).raw_removed
         self._restored = 0  # captures that were judged, lost their raw files to retention, and have them again
+        self._forgotten = read_withdrawn(storage).forgotten
+        self._refused: list[str] = []
 
     def land(self, capture: Capture) -> tuple[Manifest, bool]:
         """Store a capture, and say whether the next run will judge it."""
         return self._land_run(capture) if capture.kind == "history" else self._land(capture)
 
-    def say_what_was_restored(self) -> None:
+    def say_what_was_met_before(self) -> None:
+        if self._refused:
+            log.warning(
+                "Not added, because forgotten: %s, such as %s. `acklake forget --undo %s` takes it back.",
+                *(counted(len(set(self._refused)), "capture"), self._refused[0], self._refused[0]),
+            )
         if self._restored:
             log.warning(
                 "Restored the raw files of %s that retention had removed. What was judged then stands, and `run` does "
@@ -43,6 +52,9 @@ class Importer:
             )
 
     def _land(self, capture: Capture) -> tuple[Manifest, bool]:
+        if self._forgotten and (manifest := describe(capture)).capture_id in self._forgotten:
+            self._refused.append(manifest.capture_id)  # landing it would bring an erased secret back
+            return manifest, False
         manifest, is_new = land(self._storage, capture)
         was_judged = is_new and self._judged("captures", manifest.capture_id) is not None
         self._restored += was_judged
@@ -64,7 +76,7 @@ class Importer:
             return self._land(replace(standing, details=others | kept))
         replaced = [*replaced, _id_of(standing)]
         landed = self._land(_replacing(run, replaced))
-        put_state(self._storage, CORRECTIONS, first_id, {"replaces": replaced})
+        put_state(self._storage, CORRECTIONS, first_id, {"replaces": replaced, "standing": landed[0].capture_id})
         changes = (f"{name} {_shown(before, name)} becomes {_shown(run.details, name)}" for name in changed)
         log.info("%s replaces its earlier import: %s.", run.details["test_name"], "; ".join(changes))
         return landed
@@ -79,6 +91,13 @@ class Importer:
         from acklake.lake.reader import Reader  # DuckDB is slow to import
 
         return Reader.of_lake(self._storage)
+
+
+def earlier_imports(storage: Storage, run_ids: Collection[str]) -> Iterator[list[str]]:
+    """For each of these runs that has corrected others, the ids of those."""
+    for correction in all_state(storage, CORRECTIONS) if run_ids else ():
+        chain = [*correction["replaces"], correction.get("standing")]
+        yield from (chain[:place] for place, run_id in enumerate(chain) if run_id in run_ids)
 
 
 def _replacing(run: Capture, replaced: list[str]) -> Capture:

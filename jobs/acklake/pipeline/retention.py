@@ -1,12 +1,14 @@
 """What retention removes. Findings, incidents, verdicts, rejects and the list of captures are never among it."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.transaction import of_captures
+from acklake.lake.withdrawn import Forgotten
 
 # The bulk of a fault-test run or a ledger, and the column that names its capture.
 DETAIL = {
@@ -24,12 +26,14 @@ class ExpiredRows:
     facts_until: dict[str, datetime] = field(default_factory=dict)  # by cluster: its newest snapshot among them
 
 
-def expired_captures(reader: Reader, days: float | None) -> set[str]:
-    """Only judged captures expire, and only dated ones."""
+def expired_captures(reader: Reader, days: float | None, forgotten: Mapping[str, Forgotten]) -> set[str]:
+    """Only judged and forgotten captures expire, and only dated ones."""
     if days is None:
         return set()
-    rows = reader.rows("SELECT capture_id FROM captures WHERE captured_at < $cutoff", {"cutoff": _ago(days)})
-    return {row["capture_id"] for row in rows}
+    cutoff = _ago(days)
+    rows = reader.rows("SELECT capture_id FROM captures WHERE captured_at < $cutoff", {"cutoff": cutoff})
+    old = {capture_id for capture_id, entry in forgotten.items() if entry.captured_at and entry.captured_at < cutoff}
+    return old | {row["capture_id"] for row in rows}
 
 
 def expired_rows(reader: Reader, days: float | None) -> ExpiredRows:

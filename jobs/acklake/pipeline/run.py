@@ -1,7 +1,6 @@
 """Steps 2 to 4 over the lake: normalize, rules and suites, for all that is new."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from acklake.errors import AcklakeError
@@ -15,30 +14,33 @@ from acklake.lake.schemas import schemas
 from acklake.lake.storage import delta_log
 from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_storage
-from acklake.quality.suites import digest, load_checks
+from acklake.lake.withdrawn import read_withdrawn
+from acklake.pipeline.withdrawal.purge import purge
+from acklake.pipeline.withdrawal.work import is_settled, plan_work
+from acklake.quality.suites import Check, digest, load_checks
 from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> list[Manifest]:
-    """Ingest the captures that wait, and return them. With none, and the same suites, no JVM starts."""
+    """Ingest the captures that wait, and return them. Take out the withdrawn ones. With no work, no JVM starts."""
     storage = open_storage(settings)
     checks = load_checks(settings.suites)
     head = read_head(storage)
-    if not raw.inbox(storage) and not head.writing and head.suites in (None, digest(checks)):
+    if not (raw.inbox(storage) or _is_due(head, checks)) and is_settled(storage, Reader.of_lake(storage, head)):
         return []
     with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
-        head = read_head(storage)
-        waiting = raw.inbox(storage)
-        query = "SELECT capture_id FROM captures WHERE capture_id IN (SELECT unnest($ids::VARCHAR[]))"
-        done = [row["capture_id"] for row in Reader.of_lake(storage, head).rows(query, {"ids": waiting})]
-        manifests = _open_all(storage, sorted(set(waiting) - set(done)))
-        if manifests or head.writing or head.suites not in (None, digest(checks)):
+        head, manifests = read_head(storage), []
+        work = plan_work(storage, Reader.of_lake(storage, head), raw.inbox(storage))
+        if work.entering or work.leaving or _is_due(head, checks):
             from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
-            manifests = ingest(settings, storage, lease, head, manifests, checks)
-        raw.clear_inbox(storage, done + [manifest.capture_id for manifest in manifests])
+            manifests = ingest(settings, storage, lease, head, work, checks)
+        if work.leaving:
+            _drop_needless_expiry(storage)
+        raw.clear_inbox(storage, work.settled)
+        purge(storage, lease)
     return manifests
 
 
@@ -60,11 +62,27 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
             return []
         from acklake.pipeline.judging.ingest import ingest
 
-        manifests = ingest(settings, storage, lease, head, _open_all(storage, capture_ids), checks, from_scratch=True)
+        work = plan_work(storage, Reader.of_lake(storage, Head()), capture_ids)
+        manifests = ingest(settings, storage, lease, head, work, checks, from_scratch=True)
         if read_expiry(storage) != Expiry():
             write_expiry(storage, Expiry())
-        raw.clear_inbox(storage, sorted(set(raw.inbox(storage)) & {manifest.capture_id for manifest in manifests}))
+        raw.clear_inbox(storage, sorted(set(raw.inbox(storage)).intersection(work.settled)))
+        purge(storage, lease)
     return manifests
+
+
+def _is_due(head: Head, checks: list[Check]) -> bool:
+    """A run has crashed, or the suites have changed."""
+    return bool(head.writing) or head.suites not in (None, digest(checks))
+
+
+def _drop_needless_expiry(storage: Storage) -> None:
+    """Nothing comes too late for a cluster of which no capture is left."""
+    expiry = read_expiry(storage)
+    rows = Reader.of_lake(storage).rows("SELECT DISTINCT cluster FROM captures WHERE kind = 'snapshot'")
+    left = {row["cluster"]: until for row in rows if (until := expiry.facts_until.get(row["cluster"]))}
+    if left != expiry.facts_until:
+        write_expiry(storage, expiry.model_copy(update={"facts_until": left}))
 
 
 def _head_or_salvage(storage: Storage) -> Head:
@@ -86,7 +104,7 @@ def _require_all_raw(storage: Storage, head: Head, capture_ids: list[str]) -> No
             listed = {
                 row["capture_id"] for row in Reader.of_lake(storage, head).rows("SELECT capture_id FROM captures")
             }
-    gone = (listed or set()) - set(capture_ids)
+    gone = (listed or set()) - set(capture_ids) - read_withdrawn(storage).forgotten.keys()
     if gone or (listed is None and by_retention):
         cause = "Retention has removed" if by_retention else "Something has removed"
         which = f" ({len(gone)}, such as {min(gone)})" if gone else ""
@@ -94,9 +112,3 @@ def _require_all_raw(storage: Storage, head: Head, capture_ids: list[str]) -> No
             f"{cause} raw captures that the tables still reflect{which}, and a rebuild would lose their findings. "
             "Restore them under raw/, or give them up with --force."
         )
-
-
-def _open_all(storage: Storage, capture_ids: list[str]) -> list[Manifest]:
-    with ThreadPoolExecutor(8) as pool:
-        manifests = pool.map(lambda capture_id: raw.open_capture(storage, capture_id), capture_ids)
-        return [manifest for manifest in manifests if manifest]

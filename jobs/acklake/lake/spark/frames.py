@@ -49,6 +49,8 @@ def shuffle_partitions(frame: DataFrame) -> int:
 
 def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:
     """The lines of raw files as `value`, with their `capture_id` and `file` name. Paths are never patterns."""
+    if not paths:
+        return local_frame(spark, [], "value string, capture_id string, file string")
     lines = spark.read.options(recursiveFileLookup=True, lineSep="\n", __globPaths__=False).text(paths)
     return lines.selectExpr(
         "value",

@@ -61,7 +61,7 @@ class Transaction:
         if gone and not rebuilding:
             raise AcklakeError(f"The table {storage.uri(table_key(gone[0]))} is gone. Run `acklake rebuild`.")
         # From here on, no earlier writer can replace the head.
-        self._save(head.model_copy(update={"writing": self.id}))
+        self._save(head.upgraded().model_copy(update={"writing": self.id}))
         for table in gone:
             del self._versions[table]
             storage.delete_all(table_key(table))

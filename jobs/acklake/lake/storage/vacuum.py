@@ -1,5 +1,6 @@
 """Removes what no table and no checkpoint uses any more. It commits nothing, so it needs no Spark."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -56,6 +57,30 @@ def trim_log(storage: Storage, table: str, version: int) -> None:
     oldest = min(number for key, number in numbered.items() if not key.endswith(".crc"))
     for key, number in numbered.items():
         if number < oldest:  # checksums, which deltalake leaves behind
+            storage.delete(key)
+
+
+def drop_history(storage: Storage, table: str, version: int) -> None:
+    """Leave the log with this version alone. Its statistics quote the least and greatest values of removed files."""
+    folder = f"{table_key(table)}/_delta_log"
+    keys = storage.keys(folder)
+    numbered = {key: int(found[1]) for key in keys if (found := re.search(r"/\.?(\d{20})\.[^/]+$", key))}
+    summed_up = max(
+        (number for key, number in numbered.items() if key.endswith(".parquet") and number <= version), default=0
+    )
+    for key in keys:
+        if PurePosixPath(key).match(".*.crc"):  # Hadoop's checksums, of files that are about to change
+            storage.delete(key)
+    for key, number in numbered.items():
+        if key.endswith(".json") and number >= summed_up:
+            actions = [json.loads(line) for line in (storage.read(key) or b"").splitlines()]
+            if [action["remove"].pop("stats") for action in actions if "stats" in action.get("remove", ())]:
+                storage.write(key, "".join(f"{json.dumps(action)}\n" for action in actions).encode())
+    if summed_up < version:
+        with _opened(storage, table, version) as delta:
+            delta.create_checkpoint()
+    for key, number in numbered.items():
+        if number < version:
             storage.delete(key)
 
 

@@ -1,6 +1,6 @@
 """Which captures the rules must see, and in which order. Planned on the driver, from ids and times alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -49,21 +49,35 @@ def plan_batch(
     snapshots: Sequence[Manifest],
     checkpoints: Mapping[str, Sequence[Checkpoint]],
     judged_since: Callable[[str, datetime | None], list[Stamp]],
+    withdrawn_from: Collection[str] = (),
+    leaving: Collection[str] = (),
 ) -> Batch:
-    """Each cluster resumes from its last checkpoint before its oldest new capture. An undated capture stands alone."""
+    """Each cluster resumes from its last checkpoint before its oldest new capture. An undated capture stands alone.
+
+    The clusters that captures are `withdrawn_from` are judged even with nothing new, and without those `leaving`.
+    """
     batch = Batch()
-    new: dict[str, list[Stamp]] = {}
+    new: dict[str, list[Stamp]] = {cluster: [] for cluster in withdrawn_from}
     for manifest in snapshots:
         if manifest.captured_at is None or manifest.cluster is None:
             batch.add_series(f"capture {manifest.capture_id}", manifest.cluster, [(None, manifest.capture_id)], 0)
         else:
             new.setdefault(manifest.cluster, []).append(Stamp(manifest.captured_at, manifest.capture_id))
+
+    def judged_after(cluster: str, points: Sequence[Checkpoint]) -> list[Stamp]:
+        since = judged_since(cluster, points[-1].captured_at if points else None)
+        return [
+            each for each in since if each.capture_id not in leaving and (not points or each > stamp_of(points[-1]))
+        ]
+
     for cluster, stamps in new.items():
         series = f"cluster {cluster}"
-        kept = batch.kept[cluster] = [point for point in checkpoints.get(cluster, ()) if _stamp(point) < min(stamps)]
-        start = kept[-1] if kept else None
-        since = judged_since(cluster, start.captured_at if start else None)
-        again = [stamp for stamp in since if start is None or stamp > _stamp(start)]
+        kept = [point for point in checkpoints.get(cluster, ()) if not stamps or stamp_of(point) < min(stamps)]
+        again = judged_after(cluster, kept)
+        if kept and not (stamps or again):  # the rules tell the open incidents only when they judge a capture
+            kept = kept[:-1]
+            again = judged_after(cluster, kept)
+        batch.kept[cluster], start = kept, kept[-1] if kept else None
         batch.replayed += [stamp.capture_id for stamp in again]
         batch.add_series(series, cluster, sorted(stamps + again), start.round if start else 0)
         if start:
@@ -71,5 +85,5 @@ def plan_batch(
     return batch
 
 
-def _stamp(checkpoint: Checkpoint) -> Stamp:
+def stamp_of(checkpoint: Checkpoint) -> Stamp:
     return Stamp(checkpoint.captured_at, checkpoint.capture_id)

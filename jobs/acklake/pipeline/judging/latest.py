@@ -1,18 +1,41 @@
 """The captures that the standing verdict speaks of."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
+from acklake.lake.head import Head
 from acklake.lake.raw import Manifest
-from acklake.lake.reader import Reader
+from acklake.lake.reader import Reader, Row
+from acklake.lake.withdrawn import CLOCKS_MAY_DIFFER
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.pipeline.judging.batch import Batch
 
+KEEP_ARRIVALS = 20
+STAYING = "capture_id NOT IN (SELECT unnest($leaving::VARCHAR[]))"
 
-def newest_captures(reader: Reader, batch: Batch, ledgers: list[str]) -> list[str]:
+
+@dataclass(frozen=True)
+class Gate:
+    """The fault tests that were added last, and the drills that were. Neither kind displaces the other."""
+
+    tests: list[str]
+    drills: list[str]
+    changed: list[str]  # all of each kind that is not as it was
+    arrivals: list[list[str]]
+
+    @property
+    def runs(self) -> list[str]:
+        return [*self.tests, *self.drills]
+
+
+def newest_captures(reader: Reader, batch: Batch, ledgers: list[str], leaving: Collection[str] = ()) -> list[str]:
     """Each cluster's newest snapshot, once the batch is in. With only drills', a ledger makes the suites apply."""
+    values = {"leaving": list(leaving)}
     before = reader.rows(
-        """SELECT cluster, captured_at, capture_id FROM captures WHERE kind = 'snapshot'
-        QUALIFY row_number() OVER (PARTITION BY cluster ORDER BY captured_at DESC NULLS LAST, capture_id DESC) = 1"""
+        f"""SELECT cluster, captured_at, capture_id FROM captures WHERE kind = 'snapshot' AND {STAYING}
+        QUALIFY row_number() OVER (PARTITION BY cluster ORDER BY captured_at DESC NULLS LAST, capture_id DESC) = 1""",
+        values,
     )
     in_order = sorted(
         before + batch.rounds,
@@ -21,20 +44,50 @@ def newest_captures(reader: Reader, batch: Batch, ledgers: list[str]) -> list[st
     newest = {row["cluster"]: row["capture_id"] for row in in_order}
     if not all(cluster and cluster.startswith(CLUSTER_PREFIX) for cluster in newest):
         return list(newest.values())
-    earlier = reader.rows("SELECT capture_id FROM captures WHERE kind = 'ledger' LIMIT 1")
+    earlier = reader.rows(f"SELECT capture_id FROM captures WHERE kind = 'ledger' AND {STAYING} LIMIT 1", values)
     return [*newest.values(), *(ledgers or [row["capture_id"] for row in earlier])]
 
 
-def latest_runs(reader: Reader, before: Sequence[str], added: Sequence[Manifest]) -> list[str]:
-    """The fault tests that were added last, and the drills that were. Neither kind displaces the other."""
-    if not added:
-        return list(before)
-    kinds = {manifest.source == SOURCE for manifest in added}
-    query = "SELECT capture_id, source FROM captures WHERE list_contains($ids::VARCHAR[], capture_id)"
-    kept = [row["capture_id"] for row in reader.rows(query, {"ids": before}) if (row["source"] == SOURCE) not in kinds]
-    return [*kept, *(manifest.capture_id for manifest in added)]
+def plan_gate(
+    reader: Reader, head: Head, entering: Sequence[Manifest], leaving: Collection[str], arrived: Collection[str] | None
+) -> Gate:
+    """A run that comes back, by a rebuild or an undo, takes its old place. If no place is known, all runs count."""
+    query = f"SELECT capture_id, source FROM captures WHERE kind = 'history' AND {STAYING}"
+    sources = dict(reader.result(query, {"leaving": list(leaving)})[1]) | {
+        run.capture_id: run.source for run in entering
+    }
+    arrivals = head.run_arrivals or [head.latest_runs]
+    placed = {run for arrival in arrivals for run in arrival}
+    new = [run.capture_id for run in entering if arrived is None or run.capture_id in arrived]
+    arrivals = list(filter(None, [*arrivals, [run for run in new if run not in placed]]))
+
+    def last_of(runs: set[str]) -> list[str]:
+        return sorted(next(filter(None, (runs.intersection(arrival) for arrival in reversed(arrivals))), runs))
+
+    drills = {run for run, source in sources.items() if source == SOURCE}
+    kinds = last_of(sources.keys() - drills), last_of(drills)
+    has_shrunk = any(run in leaving for run in head.latest_runs)
+    changed = [run for runs in kinds if has_shrunk or set(runs) - set(head.latest_runs) for run in runs]
+    standing = {*kinds[0], *kinds[1]}
+    older = [arrival for arrival in arrivals[:-KEEP_ARRIVALS] if standing.intersection(arrival)]
+    return Gate(*kinds, changed, older + arrivals[-KEEP_ARRIVALS:])
 
 
-def among_rebuilt(histories: Sequence[Manifest], recent: Collection[str]) -> Sequence[Manifest]:
-    """A rebuild adds every run again, and must not bring an old failure back into the gate."""
-    return [manifest for manifest in histories if manifest.capture_id in recent] or histories
+def void_validations(
+    fresh: Sequence[Row], gate: Gate, leaving: Sequence[Manifest], reader: Reader | None
+) -> str | None:
+    """SQL for the stored results that no longer hold, and would outlast the `fresh` ones. A rebuild has no reader."""
+    void, scopes = [], {row["scope"] for row in fresh}
+    # The newest result stands, so one from a run whose clock was ahead would outlast all that follow.
+    latest = datetime.now(UTC) + CLOCKS_MAY_DIFFER
+    if not reader or reader.rows("SELECT 1 FROM validations WHERE validated_at > $at LIMIT 1", {"at": latest}):
+        void += [f"scope = '{scope}' AND validated_at > TIMESTAMP '{latest.isoformat()}'" for scope in sorted(scopes)]
+    if leaving or not reader:
+        has_subject = {"clusters": False, "fault_runs": gate.tests, "drills": gate.drills}
+        void += [f"scope = '{scope}'" for scope, subject in has_subject.items() if not subject and scope not in scopes]
+    if leaving and reader:
+        clusters = {each.cluster for each in leaving}
+        broken = reader.rows("FROM latest_validations WHERE scope = 'lake' AND verdict <> 'ok'")
+        if broken and all(clusters.issuperset(row["clusters"] or ()) for row in broken):
+            void.append(f"scope = 'lake' AND validation_id = '{broken[0]['validation_id']}' AND verdict <> 'ok'")
+    return " OR ".join(f"({condition})" for condition in void) or None

@@ -89,16 +89,29 @@ def admit_ledger(manifest: Manifest, expired_until: Mapping[str, datetime]) -> M
     return too_late(manifest) if is_late else manifest
 
 
-def plan_ledgers(manifests: Sequence[Manifest], reader: Reader, expired_until: Mapping[str, datetime]) -> LedgerPlan:
-    """`manifests` are the run's new captures, and `reader` sees the lake as it was before them."""
+def plan_ledgers(
+    manifests: Sequence[Manifest],
+    reader: Reader,
+    expired_until: Mapping[str, datetime],
+    leaving: Sequence[Manifest] = (),
+) -> LedgerPlan:
+    """`manifests` are the run's new captures, and `reader` sees the lake as it was before them.
+
+    Every ledger of a cluster that has a capture `leaving` is judged again.
+    """
+    gone, shaken = {each.capture_id for each in leaving}, _clusters_of(leaving)
+
+    def staying(query: str, values: Mapping[str, object]) -> list[Row]:
+        return [row for row in reader.rows(query, values) if row["capture_id"] not in gone]
+
     new_rows = [row for manifest in manifests if manifest.kind == "ledger" for row in ledger_rows(manifest)]
-    clusters = sorted({each.cluster for each in manifests if each.cluster and each.kind in ("ledger", "snapshot")})
-    stored = reader.rows("FROM ledgers WHERE list_contains($clusters::VARCHAR[], cluster)", {"clusters": clusters})
+    clusters = sorted(_clusters_of(manifests) | shaken)
+    stored = staying("FROM ledgers WHERE list_contains($clusters::VARCHAR[], cluster)", {"clusters": clusters})
     ledgers = _ledgers(stored + new_rows)
     if not ledgers:
         return LedgerPlan()
 
-    timelines = _timelines(manifests, reader, clusters)
+    timelines = _timelines(manifests, staying(SNAPSHOTS, {"clusters": clusters}))
     snapshots = {each.capture_id: set(each.window(timelines.get(each.cluster or "", ()))) for each in ledgers}
     new = {manifest.capture_id for manifest in manifests}
     lookups = [
@@ -111,7 +124,9 @@ def plan_ledgers(manifests: Sequence[Manifest], reader: Reader, expired_until: M
     touched = [
         each
         for each in ledgers
-        if each.capture_id in new or any(stamp.capture_id in new for stamp in snapshots[each.capture_id])
+        if each.capture_id in new
+        or each.cluster in shaken
+        or any(stamp.capture_id in new for stamp in snapshots[each.capture_id])
     ]
     if not touched:
         return LedgerPlan()
@@ -119,7 +134,7 @@ def plan_ledgers(manifests: Sequence[Manifest], reader: Reader, expired_until: M
     affected = _with_neighbours(touched, ledgers)
     consulted = _with_neighbours(affected, ledgers)
     bearing = {each.capture_id: snapshots[each.capture_id] for each in consulted}
-    lookups += reader.rows(LOOKUPS, {"ids": list(bearing)})
+    lookups += staying(LOOKUPS, {"ids": list(bearing)})
     _add_lookups(bearing, lookups)
     closed = _past_judging(reader, expired_until)
     judged = [each.capture_id for each in affected if each.capture_id not in closed]
@@ -128,6 +143,10 @@ def plan_ledgers(manifests: Sequence[Manifest], reader: Reader, expired_until: M
     return LedgerPlan(
         judged, set(judged) - new, consulted, bearing, {row["capture_id"] for row in lookups}, expired_until
     )
+
+
+def _clusters_of(manifests: Iterable[Manifest]) -> set[str]:
+    return {each.cluster for each in manifests if each.cluster and each.kind in ("ledger", "snapshot")}
 
 
 def _add_lookups(snapshots: Mapping[str, set[Stamp]], lookups: Iterable[Row]) -> None:
@@ -143,9 +162,9 @@ def _ledgers(rows: Iterable[Row]) -> list[Ledger]:
     return sorted(ledgers.values(), key=attrgetter("stamp"))
 
 
-def _timelines(manifests: Sequence[Manifest], reader: Reader, clusters: list[str]) -> dict[str, list[Stamp]]:
+def _timelines(manifests: Sequence[Manifest], stored: Iterable[Row]) -> dict[str, list[Stamp]]:
     timelines = defaultdict(list)
-    for row in reader.rows(SNAPSHOTS, {"clusters": clusters}):
+    for row in stored:
         timelines[row["cluster"]].append(Stamp(row["captured_at"], row["capture_id"]))
     for manifest in manifests:
         if manifest.kind == "snapshot" and manifest.cluster and manifest.captured_at:

@@ -1,6 +1,6 @@
 """How far back each cluster can be judged again. Findings are replaced only where their evidence is still there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from acklake.lake.expiry import read_expiry
@@ -9,7 +9,7 @@ from acklake.lake.raw import Manifest, Reject
 from acklake.lake.reader import Reader
 from acklake.lake.spark.checkpoints import readable
 from acklake.lake.storage.base import Storage
-from acklake.pipeline.judging.batch import Stamp
+from acklake.pipeline.judging.batch import Stamp, stamp_of
 
 TOO_LATE = (
     "it is older than the history that retention has kept of its cluster, so it cannot be judged in its place; "
@@ -30,13 +30,14 @@ class Horizon:
     def of_lake(cls, storage: Storage, head: Head) -> "Horizon":
         return cls(readable(storage, head.checkpoints), read_expiry(storage).facts_until)
 
-    @property
-    def forgotten(self) -> set[str]:
-        """The clusters that have neither a checkpoint nor their whole history, as when `memory/` was deleted.
-
-        The rules warm up on the captures that are left, and what they said of those before stands.
-        """
-        return {cluster for cluster in self.facts_until if not self.checkpoints.get(cluster)}
+    def before(self, withdrawn: Mapping[str, Sequence[Stamp]]) -> "Horizon":
+        """Without the checkpoints that have seen any of these captures, which are given by cluster."""
+        first = {cluster: min(stamps) for cluster, stamps in withdrawn.items()}
+        untouched = {
+            cluster: [point for point in points if cluster not in first or stamp_of(point) < first[cluster]]
+            for cluster, points in self.checkpoints.items()
+        }
+        return Horizon(untouched, self.facts_until)
 
     def judged_since(self, reader: Reader, cluster: str, since: datetime | None) -> list[Stamp]:
         """The cluster's judged captures from `since` on, as far as their rows are left."""

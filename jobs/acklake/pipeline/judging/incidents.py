@@ -1,0 +1,53 @@
+"""The whole table of incidents, from the stored ones and those that a run has found."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from acklake.lake.raw import LEDGER_PREFIX
+from acklake.lake.spark.frames import settle
+from acklake.lake.spark.transaction import of_captures
+from acklake.pipeline.judging.plan import Plan
+
+SUBJECT = ("cluster", "account", "stream", "consumer", "rule")
+
+
+def merged_incidents(
+    stored: DataFrame, of_snapshots: DataFrame | None, of_ledgers: DataFrame | None, plan: Plan
+) -> DataFrame:
+    """The rules give every incident that was open at the checkpoint or opened since. The rest stay as they are."""
+    incidents = _without_outdated(stored, plan)
+    if of_snapshots is not None:
+        if plan.cold:
+            incidents = _without_continued(incidents.join(of_snapshots, "incident_id", "left_anti"), of_snapshots, plan)
+        incidents = of_snapshots.unionByName(incidents, allowMissingColumns=True)
+    if of_ledgers is not None:
+        incidents = of_ledgers.unionByName(incidents, allowMissingColumns=True)
+    return settle(incidents.repartition(1))
+
+
+def _without_outdated(stored: DataFrame, plan: Plan) -> DataFrame:
+    again = {row["capture_id"] for row in plan.batch.rounds} | plan.leaving
+    unfinished = F.col("ended_by").isNull() | F.expr(of_captures(again, "ended_by"))
+    superseded = F.col("cluster").isin(list(plan.batch.kept.keys() - plan.cold)) & F.col("opened_at").isNotNull()
+    kept = stored.where(~(superseded & unfinished) | F.col("opened_by").startswith(LEDGER_PREFIX))
+    made_again = {*plan.ledgers.judged, *(plan.rejudged if plan.cold else ()), *(plan.leaving - plan.expired)}
+    kept = kept.where(f"NOT ({of_captures(made_again, 'opened_by')})")
+    if not plan.leaving:
+        return kept
+    # What an expired capture opened cannot be found again, so it stands if another capture showed it too.
+    kept = kept.where(f"NOT ({of_captures(plan.expired, 'opened_by')} AND {of_captures(plan.leaving, 'shown_by')})")
+    is_reopened = F.expr(of_captures(plan.leaving - plan.expired, "ended_by"))
+    return kept.withColumns(
+        {name: F.when(is_reopened, None).otherwise(F.col(name)) for name in ("ended_by", "resolved_at")}
+    )
+
+
+def _without_continued(kept: DataFrame, found: DataFrame, plan: Plan) -> DataFrame:
+    """Rules that start cold open a lasting condition anew, and would never end the old incident."""
+    heirs = found.where(F.col("cluster").isin(list(plan.cold))).select(
+        *(F.col(name).alias(f"its_{name}") for name in SUBJECT)
+    )
+    same = " AND ".join(f"{name} <=> its_{name}" for name in SUBJECT)
+    return kept.join(
+        heirs, F.expr(f"{same} AND ended_by IS NULL AND opened_at IS NOT NULL AND NOT is_loss"), "left_anti"
+    )
