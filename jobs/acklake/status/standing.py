@@ -153,6 +153,8 @@ def headline(verdict: Verdict, labels: Sequence[str]) -> str:
         facts.append(f"{counted(stale, 'cluster')} not seen")
     if verdict.doubts or any("unchecked" in row.unknown_for for row in verdict.clusters):
         facts.append("a check could not be made")
+    if any(row.set_aside for row in verdict.clusters):
+        facts.append("evidence from the future")
     if not facts and verdict.level in ("warning", "critical"):
         facts.append("a suite fails")
     if silenced := labels.count("silenced"):
@@ -173,4 +175,5 @@ def remarks(verdict: Verdict) -> list[str]:
         # The unseen clusters have said it already.
         if not (row["verdict"] == "unknown" and row["scope"] != "lake" and row["cluster"] in unseen)
     }
-    return [*verdict.doubts, *unseen.values(), *sorted(failing.difference(verdict.doubts))]
+    set_aside = [row.set_aside for row in verdict.clusters if row.set_aside]
+    return [*verdict.doubts, *unseen.values(), *set_aside, *sorted(failing.difference(verdict.doubts))]

@@ -7,12 +7,13 @@ from itertools import compress
 
 from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
+from acklake.status.set_aside import read_set_aside
 from acklake.status.unverified import Unverified, read_unverified
 from acklake.text.words import moment, subject
 
 # Not knowing is worse than a warning, but must not hide what is known to be critical.
 LEVELS = ("ok", "warning", "unknown", "critical")
-UNKNOWN_CAUSES = ("stale", "unanswered", "unchecked")
+UNKNOWN_CAUSES = ("stale", "unanswered", "unchecked", "misdated")
 EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 NAMED_STREAMS = 3
 DRILL_VERDICTS = (
@@ -43,6 +44,7 @@ class ClusterVerdict:
     doubt: str | None  # why its state is not known
     collected_at: datetime | None  # its newest live capture
     unknown_for: tuple[str, ...]  # those of UNKNOWN_CAUSES that hold, even where the verdict is critical
+    set_aside: str | None = None  # what there is to say of its evidence from the future
 
 
 @dataclass(frozen=True)
@@ -84,23 +86,26 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
     scopes = {row["scope"] for row in reader.rows("SELECT DISTINCT scope FROM latest_validations")}
     latest = {row["cluster"]: row for row in reader.rows("SELECT * FROM latest_captures")}
     collected = {row["cluster"]: row for row in reader.rows(COLLECTED)}
+    set_aside = read_set_aside(reader, has_lake=check_age)
     clusters = []
     for name in sorted(_with_those_of_ledgers(reader, latest.keys() | settings.clusters.keys())):
         capture = latest.get(name, {"captured_at": None, "answered": 0, "servers": 0})
         doubt = _doubt(name, latest.get(name), collected.get(name), settings, check_age=check_age)
         failed = [row["verdict"] for row in failures if row["scope"] != "fault_runs" and row["cluster"] in (name, None)]
+        aside = set_aside.pop(name, None)
         is_unanswered = name in latest and not capture["answered"]
-        causes = (doubt, is_unanswered, "unknown" in failed and not is_unanswered)
+        causes = (doubt, is_unanswered, "unknown" in failed and not is_unanswered, aside)
         clusters.append(
             ClusterVerdict(
                 cluster=name,
-                verdict=worst([*failed, "unknown" if doubt else "ok"]),
+                verdict=worst([*failed, "unknown" if doubt or aside else "ok"]),
                 captured_at=capture["captured_at"],
                 answered=capture["answered"],
                 servers=capture["servers"],
                 doubt=doubt or ("none of its servers answered" if is_unanswered else None),
                 collected_at=collected[name]["collected_at"] if name in collected else None,
                 unknown_for=tuple(compress(UNKNOWN_CAUSES, causes)),
+                set_aside=aside,
             )
         )
 
@@ -108,6 +113,7 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
     doubts = {
         failure_text(row) for row in failures if row["error"] or (_is_breach(row) and row["cluster"] not in listed)
     }
+    doubts.update(set_aside.values())
     of_drills = [row["verdict"] for row in reader.rows(DRILL_VERDICTS)]
     if not (of_drills or scopes & {"clusters", "fault_runs"}) or (latest and "clusters" not in scopes):
         advice = "run `acklake collect` or `acklake import`, then `acklake run`"
