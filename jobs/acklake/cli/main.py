@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from acklake.cli import drill, evidence, incidents, lake, operations, publishing, watch
+from acklake.cli import drill, evidence, forget, incidents, lake, operations, publishing, watch
 from acklake.errors import AcklakeError
 from acklake.text.logins import HIDDEN, login_in
 
@@ -26,7 +26,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_
 for command in (
     *(lake.demo, evidence.check, watch.watch, evidence.collect, evidence.import_, lake.run, lake.status, lake.sql),
     *(publishing.report, publishing.dashboard, publishing.metrics, publishing.catalog),
-    *(incidents.explain, incidents.resolve, incidents.silence, lake.rebuild, drill.drill),
+    *(incidents.explain, incidents.resolve, incidents.silence, forget.forget, lake.rebuild, drill.drill),
     *(operations.sweep, operations.maintain, operations.doctor),
 ):
     app.command(command.__name__.rstrip("_"))(command)

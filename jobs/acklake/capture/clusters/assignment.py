@@ -2,12 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from acklake.capture.clusters.parts import Part
 from acklake.capture.clusters.register import Register
 from acklake.capture.live import Survey
 from acklake.lake.raw import Capture
-from acklake.lake.state import get_state, put_state
+from acklake.lake.state import delete_state, get_state, put_state
 from acklake.lake.storage.base import Storage
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
@@ -34,6 +36,17 @@ def assign(storage: Storage, name: str | None, cluster: Cluster, survey: Survey)
         put_state(storage, "names", key, after)
     own_servers = clusters.pop(own, None) or [ServerRecord(server=survey.urls[0], error=_ONLY_OTHERS)]
     return [survey.capture(each, part) for each, part in {own: own_servers, **clusters}.items()]
+
+
+def drop_clusters(storage: Storage, gone: Collection[str]) -> None:
+    """So that silent servers do not bring back a cluster of which no capture is left."""
+    for key in (PurePosixPath(key).stem for key in (storage.keys("state/names") if gone else ())):
+        before = get_state(storage, "names", key) or {}
+        homes = {place: name for place, name in before.get("homes", {}).items() if name not in gone}
+        if before.get("cluster") in gone:
+            delete_state(storage, "names", key)
+        elif homes != before.get("homes", {}):
+            put_state(storage, "names", key, before | {"homes": homes})
 
 
 def _names(register: Register, name: str | None, survey: Survey) -> list[str]:

@@ -20,11 +20,15 @@ from acklake.lake import raw
 from acklake.lake.head import read_head
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.base import Storage
+from acklake.lake.withdrawn import read_withdrawn
 
 log = logging.getLogger(__name__)
 
 _NEWEST = """SELECT cluster, max_by(capture_id, captured_at, 50) AS capture_ids FROM captures
-WHERE kind = 'snapshot' AND captured_at IS NOT NULL GROUP BY cluster"""
+WHERE kind = 'snapshot' AND captured_at IS NOT NULL AND capture_id NOT IN (SELECT unnest($forgotten::VARCHAR[]))
+GROUP BY cluster"""
+# In place of the traits of a cluster whose captures are all forgotten. Those numbered after it keep their names.
+_FREE = {"is_free": True}
 
 
 class Register:
@@ -34,12 +38,12 @@ class Register:
 
     def name_for(self, given: str, part: Part, taken: Collection[str] = ()) -> str:
         """For servers that call themselves `given`: that, or `given~2` and so on if it is another cluster's."""
-        seen, known = Traits.of(part), self._namesakes(given)
+        seen, known = Traits.of(part), {name: traits for name, traits in self._namesakes(given).items() if traits}
         likeness = {name: traits.likeness(seen) for name, traits in known.items() if name not in taken}
         if any(likeness.values()):
             name = max(likeness, key=likeness.__getitem__)
         else:
-            name = _numbered(given, len(known) + 1)
+            name = next(each for number in count(1) if (each := _numbered(given, number)) not in known)
             if known:
                 log.warning(
                     "Another cluster is already called %s, so the one with %s is kept apart as %s. "
@@ -75,8 +79,11 @@ class Register:
         # Pastes and store files do not tell enough of their servers.
         if capture.kind != "snapshot" or capture.source not in ("file", "audit") or not given:
             return capture
-        for name in [given] if named else self._namesakes(given):
-            if raw.holds(self.storage, earlier := replace(capture, cluster=name)):
+        for name in [given] if named else [*self._namesakes(given)] or [given]:
+            earlier = replace(capture, cluster=name)
+            if raw.holds(self.storage, earlier) or (
+                self._forgotten and raw.describe(earlier).capture_id in self._forgotten
+            ):
                 return earlier
         part = raw.server_records(capture)
         name = self.names_under(given, [part])[0] if named else self.name_for(given, part)
@@ -85,17 +92,30 @@ class Register:
             log.info("Another JetStream domain than that of %s is a cluster of its own: %s.", given, name)
         return replace(capture, cluster=name)
 
-    def _namesakes(self, given: str) -> dict[str, Traits]:
-        known: dict[str, Traits] = {}
+    def revise(self, name: str) -> bool:
+        """Know a cluster only by the captures that count now. Says whether any is left."""
+        is_left = bool(self._captures[name])
+        if get_state(self.storage, "clusters", _key(name)) is not None:
+            if is_left:
+                self._from_captures(name)
+            else:
+                put_state(self.storage, "clusters", _key(name), _FREE)
+        return is_left
+
+    def _namesakes(self, given: str) -> dict[str, Traits | None]:
+        """None for a name that is free again."""
+        known: dict[str, Traits | None] = {}
         for name in (_numbered(given, number) for number in count(1)):
-            if not (traits := self._stored(name) or (self._from_captures(name) if name == given else None)):
+            traits = self._stored(name) or (self._from_captures(name) if name == given else None)
+            if not traits and get_state(self.storage, "clusters", _key(name)) != _FREE:
                 break
             known[name] = traits
         return known
 
     def _stored(self, name: str) -> Traits | None:
+        fields = get_state(self.storage, "clusters", _key(name))
         with suppress(ValidationError):
-            return Traits.model_validate(get_state(self.storage, "clusters", _key(name)))
+            return None if fields == _FREE else Traits.model_validate(fields)
         return None
 
     def _remember(self, name: str, known: Traits | None, seen: Traits) -> None:
@@ -117,16 +137,20 @@ class Register:
         return None
 
     @cached_property
+    def _forgotten(self) -> Collection[str]:
+        return read_withdrawn(self.storage).forgotten
+
+    @cached_property
     def _captures(self) -> defaultdict[str | None, list[str]]:
         found: defaultdict[str | None, list[str]] = defaultdict(list)
         for capture_id in raw.inbox(self.storage):
             manifest = raw.read_manifest(self.storage, capture_id)
-            if manifest and manifest.kind == "snapshot" and manifest.captured_at:
+            if manifest and manifest.kind == "snapshot" and manifest.captured_at and capture_id not in self._forgotten:
                 found[manifest.cluster].append(capture_id)
         if read_head(self.storage).versions:
             from acklake.lake.reader import Reader  # DuckDB is slow to import, and a collector seldom needs it
 
-            for row in Reader.of_lake(self.storage).rows(_NEWEST):
+            for row in Reader.of_lake(self.storage).rows(_NEWEST, {"forgotten": list(self._forgotten)}):
                 found[row["cluster"]] += row["capture_ids"]
         return found
 
