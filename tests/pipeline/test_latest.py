@@ -5,7 +5,7 @@ import pyarrow as pa
 from acklake.lake.head import Head
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Reader
-from acklake.pipeline.judging.latest import KEEP_ARRIVALS, plan_gate
+from acklake.pipeline.judging.latest import KEEP_ARRIVALS, breaches_left, plan_gate
 
 
 def run(name):
@@ -44,3 +44,10 @@ def test_many_drills_do_not_push_the_fault_tests_out_of_memory():
     head = Head(run_arrivals=[["old"], ["new"], *([name] for name in drills)])
     arrivals = gate(head, ["old", "new", *drills]).arrivals
     assert (arrivals[0], len(arrivals)) == (["new"], KEEP_ARRIVALS + 1)
+
+
+def test_a_broken_contract_stands_only_against_the_clusters_that_lose_no_capture():
+    broken = [{"clusters": ["a", "b"], "streams": [{"cluster": "a"}, {"cluster": "b"}], "result": "rows of both"}]
+    leaving = [Manifest(capture_id="1", kind="snapshot", source="file", cluster="a")]
+    assert breaches_left(broken, []) == broken
+    assert breaches_left(broken, leaving) == [{"clusters": ["b"], "streams": [{"cluster": "b"}], "result": None}]

@@ -33,7 +33,7 @@ def run(settings: Settings) -> list[Manifest]:
     with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
         head, manifests = read_head(storage), []
         work = plan_work(storage, Reader.of_lake(storage, head), raw.inbox(storage))
-        if work.entering or work.leaving or _is_due(head, checks):
+        if work.entering or work.leaving or (work.is_erasing and head.versions) or _is_due(head, checks):
             from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
             manifests = ingest(settings, storage, lease, head, work, checks)

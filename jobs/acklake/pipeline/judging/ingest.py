@@ -17,7 +17,7 @@ from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_c
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Batch
 from acklake.pipeline.judging.incidents import merged_incidents
-from acklake.pipeline.judging.latest import void_validations
+from acklake.pipeline.judging.latest import breaches_left, void_validations
 from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
 from acklake.pipeline.judging.plan import Plan, plan_ingest, tables_holding
 from acklake.pipeline.judging.replay import Horizon
@@ -30,6 +30,8 @@ from acklake.settings import Settings
 from acklake.transforms.histories.tables import history_tables
 
 log = logging.getLogger(__name__)
+
+QUOTING = ("clusters", "streams", "error", "result")  # the columns of `validations` that may quote a capture
 
 
 def ingest(
@@ -87,11 +89,14 @@ def ingest(
             stored=lambda table: _after(stored(table), changes.get(table)),
             newest=plan.newest,
             runs=plan.gate.runs if past.suites != digest(checks) else plan.gate.changed,
-            broken=reader.rows(BROKEN_CONTRACTS),
+            broken=breaches_left(reader.rows(BROKEN_CONTRACTS), work.leaving),
         )
         results = run_suites(checks, evidence, lake.id)
-        void = void_validations(results, plan.gate, work.leaving, None if from_scratch else reader)
-        lake.write({"validations": Change(table_frame(spark, "validations", results), void)})
+        void = void_validations(results, plan.gate, None if from_scratch else reader, has_shrunk=bool(plan.leaving))
+        validations = Change(table_frame(spark, "validations", results), void)
+        if work.is_erasing:
+            validations = Change(_after(lake.read("validations").drop(*QUOTING), validations), EVERYTHING)
+        lake.write({"validations": validations})
         lake.create_missing_tables(but=["captures"] if captures else [])
         # Last, so that whoever reads the Delta tables directly can take it as the list of whole captures.
         lake.write({"captures": captures} if captures else {})

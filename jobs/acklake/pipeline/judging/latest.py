@@ -73,21 +73,27 @@ def plan_gate(
     return Gate(*kinds, changed, older + arrivals[-KEEP_ARRIVALS:])
 
 
-def void_validations(
-    fresh: Sequence[Row], gate: Gate, leaving: Sequence[Manifest], reader: Reader | None
-) -> str | None:
+def breaches_left(broken: Sequence[Row], leaving: Sequence[Manifest]) -> list[Row]:
+    """A broken contract no longer counts against a cluster whose rows may have left."""
+    if not leaving:
+        return list(broken)
+    shaken = {each.cluster for each in leaving}
+    return [
+        row
+        | {"clusters": [name for name in row["clusters"] or () if name not in shaken], "result": None}
+        | {"streams": [stream for stream in row["streams"] or () if stream["cluster"] not in shaken]}
+        for row in broken
+    ]
+
+
+def void_validations(fresh: Sequence[Row], gate: Gate, reader: Reader | None, *, has_shrunk: bool) -> str | None:
     """SQL for the stored results that no longer hold, and would outlast the `fresh` ones. A rebuild has no reader."""
     void, scopes = [], {row["scope"] for row in fresh}
     # The newest result stands, so one from a run whose clock was ahead would outlast all that follow.
     latest = datetime.now(UTC) + CLOCKS_MAY_DIFFER
     if not reader or reader.rows("SELECT 1 FROM validations WHERE validated_at > $at LIMIT 1", {"at": latest}):
         void += [f"scope = '{scope}' AND validated_at > TIMESTAMP '{latest.isoformat()}'" for scope in sorted(scopes)]
-    if leaving or not reader:
+    if has_shrunk or not reader:
         has_subject = {"clusters": False, "fault_runs": gate.tests, "drills": gate.drills}
         void += [f"scope = '{scope}'" for scope, subject in has_subject.items() if not subject and scope not in scopes]
-    if leaving and reader:
-        clusters = {each.cluster for each in leaving}
-        broken = reader.rows("FROM latest_validations WHERE scope = 'lake' AND verdict <> 'ok'")
-        if broken and all(clusters.issuperset(row["clusters"] or ()) for row in broken):
-            void.append(f"scope = 'lake' AND validation_id = '{broken[0]['validation_id']}' AND verdict <> 'ok'")
     return " OR ".join(f"({condition})" for condition in void) or None

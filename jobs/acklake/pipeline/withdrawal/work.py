@@ -39,6 +39,7 @@ class Work:
     entering: list[Manifest]
     leaving: list[Manifest]  # as `captures` lists them
     settled: list[str]  # those of the waiting that need no other run
+    is_erasing: bool
 
 
 def is_settled(storage: Storage, reader: Reader) -> bool:
@@ -75,7 +76,7 @@ def plan_work(storage: Storage, reader: Reader, waiting: Sequence[str]) -> Work:
     if aside := [each.capture_id for each in entering if is_set_aside(each)]:
         log.warning("Set aside as dated in the future: %s, such as %s.", counted(len(aside), "capture"), aside[0])
     settled = {*judged, *record.forgotten, *(each.capture_id for each in new)}.intersection(waiting)
-    return Work(entering, leaving, sorted(settled))
+    return Work(entering, leaving, sorted(settled), bool(record.unpurged))
 
 
 def _outdated(reader: Reader, record: Withdrawn) -> list[Manifest]:
