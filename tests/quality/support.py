@@ -8,7 +8,7 @@ import pyarrow as pa
 from acklake.lake.arrow import arrow_schema
 from acklake.lake.reader import Reader
 from acklake.quality.evidence import BROKEN_CONTRACTS, Evidence, run_suites
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from tests.support.made_up import MadeUpLake
 
 
@@ -33,7 +33,7 @@ class JudgedLake(MadeUpLake):
 
     def run(self, *added, spark=None, only=None):
         """As a run that adds these captures. With `spark`, Spark holds the rows."""
-        expectations = load_checks(Path("suites") if Path("suites").exists() else None)
+        expectations = load_expectations(Path("suites") if Path("suites").exists() else None)
         hold = spark.createDataFrame if spark else lambda rows: rows
         new = {name: [row for row in rows if row.get("capture_id") in added] for name, rows in self.rows.items()}
         snapshots = [row for row in self.rows["captures"] if row["kind"] == "snapshot"]

@@ -4,7 +4,7 @@ import pytest
 
 from acklake.lake.schemas import schemas
 from acklake.quality.evidence import Evidence, run_suites
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.status.standing import narrowed, remarks
 from acklake.status.verdict import read_verdict
@@ -25,7 +25,7 @@ def lake():
 
 
 def test_every_table_has_a_contract_on_columns_that_it_has():
-    contracts = [each for each in load_checks(None) if each.is_contract]
+    contracts = [each for each in load_expectations(None) if each.is_contract]
     assert {each.subject.table for each in contracts if "column" in each.config["kwargs"]} == schemas().keys()
     for each in contracts:
         arguments = each.config["kwargs"]
@@ -94,7 +94,7 @@ def test_spark_finds_each_kind_of_breach_and_takes_few_jobs_for_a_sound_table(sp
 
     def broken(**new):
         evidence = Evidence({"captures": table("captures", captures), **new}, None, [], [])
-        rows = run_suites(load_checks(None), evidence, "test")
+        rows = run_suites(load_expectations(None), evidence, "test")
         return {row["expectation"]: row["error"] or row["clusters"] for row in rows if not row["success"]}
 
     assert broken(

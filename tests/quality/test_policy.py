@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acklake.model.catalogue import Family, rules
-from acklake.quality.suites import digest, load_checks
+from acklake.quality.suites import digest, load_expectations
 from acklake.settings import Settings
 from acklake.status.standing import remarks
 from acklake.status.verdict import read_verdict
@@ -40,9 +40,9 @@ def test_every_rule_is_judged_by_its_familys_suite_at_its_severity(lake, new_rul
 
 
 def test_a_new_rule_has_the_next_run_validate_again(monkeypatch):
-    before = digest(load_checks(None))
+    before = digest(load_expectations(None))
     monkeypatch.setitem(rules(), "acked_loss", replace(rules()["acked_loss"], family=Family.EXPOSURE))
-    assert digest(load_checks(None)) != before
+    assert digest(load_expectations(None)) != before
 
 
 @pytest.mark.parametrize(

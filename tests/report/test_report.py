@@ -8,7 +8,7 @@ import pytest
 
 from acklake.errors import AcklakeError
 from acklake.pipeline import publish
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from acklake.report.digest import read_digest
 from acklake.report.html import render_report, report_letter
 from acklake.report.mail import compose
@@ -148,13 +148,13 @@ def test_imported_evidence_is_reported_as_of_its_own_time():
 def test_data_docs_are_built_beside_the_report(tmp_path):
     lake = MadeUpLake()
     lake.capture()
-    check = next(check for check in load_checks(None) if check.suite == "loss")
-    lake.validate({"suite": "loss", "expectation": check.label, "verdict": "critical", "unexpected_count": 4217})
+    first = next(each for each in load_expectations(None) if each.suite == "loss")
+    lake.validate({"suite": "loss", "expectation": first.label, "verdict": "critical", "unexpected_count": 4217})
 
     result = run_command("report", "--lake", lake.write(tmp_path / "lake"), "--data-docs", "site", "--format", "json")
 
     assert "divergence" in Path(result.json["data_docs"]).read_text()
     (page,) = Path("site/validations/loss").rglob("*.html")
-    assert check.label in page.read_text()
+    assert first.label in page.read_text()
     assert "4217" in page.read_text()
     assert "holds other files" in run_command("report", "--data-docs", "lake", code=3).err

@@ -23,7 +23,7 @@ from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.lake.storage.location import open_source, open_storage
 from acklake.model.snapshot import ServerRecord
 from acklake.pipeline.notify import check_mail
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.text.logins import safe_to_show
 from acklake.text.words import counted
@@ -45,7 +45,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         "jars": partial(_jars, settings),
         "spark": partial(_spark, settings),
         "lake": partial(_lake, settings),
-        "suites": lambda: counted(len(load_checks(settings.suites)), "expectation"),
+        "suites": lambda: counted(len(load_expectations(settings.suites)), "expectation"),
         **{f"cluster {name}": partial(_cluster, settings, name) for name in settings.clusters},
         **{
             f"probes {name}": partial(examine_probes, name, cluster)

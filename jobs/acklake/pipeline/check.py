@@ -30,7 +30,7 @@ from acklake.pipeline.judging.in_process import judge_in_process
 from acklake.pipeline.judging.ledger_plan import LedgerPlan, plan_ledgers
 from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.rows import Rows, as_arrow
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.status.records import Finding, record
 from acklake.status.verdict import Verdict, read_verdict
@@ -79,7 +79,7 @@ def check(
     rounds: int = 3,
     interval_s: float = 3,
 ) -> CheckResult:
-    expectations = load_checks(settings.suites)
+    expectations = load_expectations(settings.suites)
     with tempfile.TemporaryDirectory(prefix="acklake-") as folder, ThreadPoolExecutor() as pool, ExitStack() as stack:
         storage = FolderStorage(Path(folder))
         # A ledger among the files needs its cluster's name, which only the servers can give for a bare URL.

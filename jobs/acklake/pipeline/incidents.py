@@ -11,7 +11,7 @@ from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.location import open_storage
 from acklake.model.catalogue import rules
 from acklake.pipeline.results import open_reader
-from acklake.quality.suites import load_checks
+from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.status.explanation import Explanation, read_explanation
 from acklake.status.problems import CHECK_PREFIX
@@ -65,7 +65,7 @@ def silence(
     if expires_at <= now:
         raise AcklakeError(f"{expires_at:%Y-%m-%d %H:%M} UTC has passed. Give an expiry in the future.")
     # A failed check that names no incident is told under its suite's name.
-    suites = {each.suite for each in load_checks(settings.suites) if each.subject.table != "incidents"}
+    suites = {each.suite for each in load_expectations(settings.suites) if each.subject.table != "incidents"}
     reader = open_reader(settings)
     failing = reader.rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
     suites |= {row["suite"] for row in failing}

@@ -50,7 +50,7 @@ def send_report(settings: Settings) -> list[str]:
 def write_data_docs(settings: Settings, folder: Path) -> Path:
     """Great Expectations' own site, from the suites and their standing results."""
     from acklake.quality.data_docs import build_data_docs  # slow to import
-    from acklake.quality.suites import load_checks
+    from acklake.quality.suites import load_expectations
 
     results = open_reader(settings).rows("SELECT * FROM latest_validations ORDER BY suite, position")
-    return build_data_docs(load_checks(settings.suites), results, folder.resolve())
+    return build_data_docs(load_expectations(settings.suites), results, folder.resolve())

@@ -17,7 +17,7 @@ from acklake.lake.storage.location import open_storage
 from acklake.lake.withdrawn import read_withdrawn
 from acklake.pipeline.withdrawal.purge import purge
 from acklake.pipeline.withdrawal.work import is_settled, plan_work
-from acklake.quality.suites import Check, digest, load_checks
+from acklake.quality.suites import Expectation, digest, load_expectations
 from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,17 +26,17 @@ log = logging.getLogger(__name__)
 def run(settings: Settings) -> list[Manifest]:
     """Ingest the captures that wait, and return them. Take out the withdrawn ones. With no work, no JVM starts."""
     storage = open_storage(settings)
-    checks = load_checks(settings.suites)
+    expectations = load_expectations(settings.suites)
     head = read_head(storage)
-    if not (raw.inbox(storage) or _is_due(head, checks)) and is_settled(storage, Reader.of_lake(storage, head)):
+    if not (raw.inbox(storage) or _is_due(head, expectations)) and is_settled(storage, Reader.of_lake(storage, head)):
         return []
     with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
         head, manifests = read_head(storage), []
         work = plan_work(storage, Reader.of_lake(storage, head), raw.inbox(storage))
-        if work.entering or work.leaving or (work.is_erasing and head.versions) or _is_due(head, checks):
+        if work.entering or work.leaving or (work.is_erasing and head.versions) or _is_due(head, expectations):
             from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
-            manifests = ingest(settings, storage, lease, head, work, checks)
+            manifests = ingest(settings, storage, lease, head, work, expectations)
         if work.leaving:
             _drop_needless_expiry(storage)
         raw.clear_inbox(storage, work.settled)
@@ -50,7 +50,7 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
     With `force`, what the tables hold of captures that are no longer under `raw/` is given up.
     """
     storage = open_storage(settings)
-    checks = load_checks(settings.suites)
+    expectations = load_expectations(settings.suites)
     with suppress(HeadLost):
         read_head(storage)  # a lake of a newer format is refused before its lease is touched
     with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
@@ -63,7 +63,7 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
         from acklake.pipeline.judging.ingest import ingest
 
         work = plan_work(storage, Reader.of_lake(storage, Head()), capture_ids)
-        manifests = ingest(settings, storage, lease, head, work, checks, from_scratch=True)
+        manifests = ingest(settings, storage, lease, head, work, expectations, from_scratch=True)
         if read_expiry(storage) != Expiry():
             write_expiry(storage, Expiry())
         raw.clear_inbox(storage, sorted(set(raw.inbox(storage)).intersection(work.settled)))
@@ -71,9 +71,9 @@ def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
     return manifests
 
 
-def _is_due(head: Head, checks: list[Check]) -> bool:
+def _is_due(head: Head, expectations: list[Expectation]) -> bool:
     """A run has crashed, or the suites have changed."""
-    return bool(head.writing) or head.suites not in (None, digest(checks))
+    return bool(head.writing) or head.suites not in (None, digest(expectations))
 
 
 def _drop_needless_expiry(storage: Storage) -> None:

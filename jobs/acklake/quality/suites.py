@@ -56,9 +56,6 @@ class Expectation:
         return self.subject.scope == "lake"
 
 
-Check = Expectation
-
-
 class _Meta(Subject):
     verdict: Literal["unknown"] | None = None  # what a failure means, in place of its severity
     ignore: list[str] = []  # rules that the suite leaves unjudged on purpose
@@ -85,7 +82,7 @@ class _Suite:
     ignored: list[str]
 
 
-def load_checks(folder: Path | None) -> list[Expectation]:
+def load_expectations(folder: Path | None) -> list[Expectation]:
     """Every expectation of every suite. A user's suite takes the place of ours that has its name."""
     contracts = _parse("schemas", json.dumps(contracts_suite()))
     found = [replace(contracts, expectations=[replace(each, is_contract=True) for each in contracts.expectations])]

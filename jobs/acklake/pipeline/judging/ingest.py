@@ -25,7 +25,7 @@ from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union
 from acklake.pipeline.judging.snapshots import Judgement, judge_snapshots
 from acklake.pipeline.withdrawal.work import Work
 from acklake.quality.evidence import BROKEN_CONTRACTS, Evidence, preload_validator, run_suites
-from acklake.quality.suites import Check, digest
+from acklake.quality.suites import Expectation, digest
 from acklake.settings import Settings
 from acklake.transforms.histories.tables import history_tables
 
@@ -40,7 +40,7 @@ def ingest(
     lease: Lease,
     head: Head,
     work: Work,
-    checks: list[Check],
+    expectations: list[Expectation],
     *,
     from_scratch: bool = False,
 ) -> list[Manifest]:
@@ -88,10 +88,10 @@ def ingest(
             new=new,
             stored=lambda table: _after(stored(table), changes.get(table)),
             newest=plan.newest,
-            runs=plan.gate.runs if past.suites != digest(checks) else plan.gate.changed,
+            runs=plan.gate.runs if past.suites != digest(expectations) else plan.gate.changed,
             broken=breaches_left(reader.rows(BROKEN_CONTRACTS), work.leaving),
         )
-        results = run_suites(checks, evidence, lake.id)
+        results = run_suites(expectations, evidence, lake.id)
         void = void_validations(results, plan.gate, None if from_scratch else reader, has_shrunk=bool(plan.leaving))
         validations = Change(table_frame(spark, "validations", results), void)
         if work.is_erasing:
@@ -102,7 +102,7 @@ def ingest(
         lake.write({"captures": captures} if captures else {})
         lake.compact_now_and_then()
         runs = {"latest_runs": plan.gate.runs, "run_arrivals": plan.gate.arrivals}
-        lake.commit(checkpoints=checkpoints, suites=digest(checks), **runs)
+        lake.commit(checkpoints=checkpoints, suites=digest(expectations), **runs)
     delete_unused(storage, head.checkpoints, checkpoints)
     return plan.manifests
 
