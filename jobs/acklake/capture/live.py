@@ -11,6 +11,7 @@ from acklake.capture.nats import monitoring, system_account
 from acklake.capture.nats.addresses import Address, is_url, parse_addresses
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S
 from acklake.capture.nats.login import with_nats_defaults
+from acklake.capture.rereading import read_again
 from acklake.capture.snapshot import cluster_name, snapshot_capture
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Reject
@@ -62,6 +63,7 @@ def survey_servers(cluster: Cluster, *, named: bool) -> Survey:
     started = datetime.now(UTC)
     records, rejects = asyncio.run(_read(addresses, cluster, login))
     parts, silent = separate(_one_per_server(records), named=named)
+    asyncio.run(read_again([record for part in parts for record in part], addresses, cluster, login))
     return Survey([address.url for address in addresses], started, parts, silent, rejects)
 
 

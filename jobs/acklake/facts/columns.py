@@ -47,7 +47,7 @@ def _values(array: pa.Array, hint: Any) -> list[Any]:
     values: list[Any] = array.to_pylist()
     if get_origin(hint) is tuple:
         item = get_args(hint)[0]
-        return [tuple(item(**fields) for fields in items) for items in values]
+        return [tuple(item(**fields) for fields in items or ()) for items in values]
     return [UNKNOWN if value is None else value for value in values] if hint in (int, float) else values
 
 

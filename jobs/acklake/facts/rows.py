@@ -34,6 +34,22 @@ class Peer(NamedTuple):
     lag: int | None
 
 
+class Look(NamedTuple):
+    number: int
+    first_seq: int
+    last_seq: int
+    messages: int
+    num_subjects: int
+
+    @property
+    def removed(self) -> int:
+        return self.last_seq - self.messages
+
+    @property
+    def holes(self) -> int:
+        return self.removed - self.first_seq + 1 if self.messages > 0 else 0
+
+
 class ReplicaRow(NamedTuple):
     capture_id: str
     cluster: str | None
@@ -73,6 +89,7 @@ class ReplicaRow(NamedTuple):
     peers: tuple[Peer, ...]
     offline_peers: Sequence[str] | None
     earlier_last_seq: int
+    read_again: tuple[Look, ...] = ()
 
     @property
     def removed(self) -> int:

@@ -148,6 +148,16 @@ class StreamState(BaseModel):
     lost: Lost | None = None
 
 
+class Look(BaseModel):
+    """A replica's counters, read again. Of two looks in a capture, the one with the higher number was read later."""
+
+    number: Size
+    first_seq: Count = 0
+    last_seq: Count = 0
+    messages: Count = 0
+    num_subjects: Count = 0
+
+
 class Stream(BaseModel):
     name: str
     created: Time = None
@@ -159,6 +169,7 @@ class Stream(BaseModel):
     mirror: Source | None = None
     sources: list[Source] = []
     earlier_last_seq: Count | None = None  # the highest in earlier pastes
+    read_again: list[Look] | None = None  # ours, and not the server's
 
 
 class Account(BaseModel):

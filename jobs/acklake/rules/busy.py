@@ -6,7 +6,7 @@ from acklake.rules.blame import Blame, given_out
 from acklake.rules.divergence import pairs_apart
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.sight import Sight
-from acklake.rules.state.gaps import Gap, restarted_at_onset, was_never_delivered
+from acklake.rules.state.gaps import Gap, was_never_delivered
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
 from acklake.text.words import counted
@@ -24,8 +24,7 @@ def lasting_gap(stream: Stream) -> Iterator[Finding]:
     told = {(a.name, b.name) for a, b in pairs_apart(stream) if not a.retention.removes_all_the_time}
     for gap in (each for each in gaps if (each.keeper, each.lacker) not in told):
         a, b = replicas[gap.keeper], replicas[gap.lacker]
-        keepers = [replicas[each.keeper] for each in gaps if each.lacker == gap.lacker]
-        at_fault, reason = blame_for_gap(a, b, gap, keepers, stream)
+        at_fault, reason = blame_for_gap(a, b, [each for each in gaps if each.lacker == gap.lacker], stream)
         is_exact, is_proven = gap.bounds.low == gap.bounds.high, bool(at_fault) or not a.retention.is_consumed
         amount = f"{'' if is_exact else 'at least '}{counted(gap.bounds.low, 'message')}"
         lacks = f"has lacked {amount} that {a.name} holds for {gap.captures} captures"
@@ -43,15 +42,19 @@ def lasting_gap(stream: Stream) -> Iterator[Finding]:
         )
 
 
-def blame_for_gap(a: Replica, b: Replica, gap: Gap, keepers: list[Replica], stream: Stream) -> Blame:
-    a_keeper_ran_on = any(not restarted_at_onset(keeper, gap) for keeper in keepers)
+def blame_for_gap(a: Replica, b: Replica, gaps: list[Gap], stream: Stream) -> Blame:
+    """`gaps` are those of `b`, beside each replica that keeps more."""
+    a_keeper_ran_on = any(gap.keeper not in gap.restarted for gap in gaps)
+    has_restarted = any(b.name in gap.restarted for gap in gaps)
     if a.retention.is_consumed and was_never_delivered(a, b, given_out(stream, a.retention)):
         return b, "no consumer has been given them"
-    if restarted_at_onset(b, gap) and a_keeper_ran_on:
+    # A restart also clears away acknowledged messages that a server had failed to remove.
+    keeps_acknowledged = a.retention.is_consumed and a.was.first_seq == a.now.first_seq <= stream.acked_through
+    if has_restarted and a_keeper_ran_on and not keeps_acknowledged:
         return b, "they went when it restarted"
     if a.retention.is_consumed:
         return None, "the consumers may or may not have acknowledged them"
-    if len(keepers) > 1 and (a_keeper_ran_on or restarted_at_onset(b, gap)):
+    if len(gaps) > 1 and (a_keeper_ran_on or has_restarted):
         return b, "no configured limit explains their removal"
     return None, f"{a.name} may have missed a purge or delete"
 

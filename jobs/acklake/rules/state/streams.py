@@ -171,7 +171,7 @@ class Stream:
         group, now = self.group, self.round.snapshot.captured_at
         is_compared = bool(self.unequal_pairs or past.gaps or len(group.attached) < len(group.replicas))
         copies = list(self.consumers.values())
-        self.gaps = gaps_of(group, self.tips, copies, past.gaps) if is_compared and not self.store_reading else []
+        self.gaps = gaps_of(group, copies, past.gaps) if is_compared and not self.store_reading else []
         self.sight = group.sight(self.unequal_pairs) if self.listed and not self.absent else Sight.PARTIAL
         self.sight = min(self.sight, Sight.WHOLE) if self.gaps else self.sight
         self.compared_at = now if self.sight >= Sight.COMPARED else first_known(past.compared_at, now)
