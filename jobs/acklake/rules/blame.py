@@ -6,6 +6,7 @@ and where they do not, nobody is named.
 
 from acklake.facts.numbers import first_known
 from acklake.facts.retention import Retention
+from acklake.rules.state.gaps import was_never_delivered
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
 
@@ -29,7 +30,7 @@ def blame(a: Replica, b: Replica, stream: Stream, keepers: int) -> Blame:
 
 
 def _by_consumers(a: Replica, b: Replica, stream: Stream, is_alone: bool) -> Blame:
-    if a.now.removed <= given_out(stream, a.retention) < b.now.removed:
+    if was_never_delivered(a, b, given_out(stream, a.retention), stream.acked_through):
         return b, "no consumer has been given them"
     if b.shed_at_restart and not is_alone and a.now.first_seq > stream.acked_through:
         return b, "they went when it restarted"

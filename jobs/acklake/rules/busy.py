@@ -46,11 +46,9 @@ def blame_for_gap(a: Replica, b: Replica, gaps: list[Gap], stream: Stream) -> Bl
     """`gaps` are those of `b`, beside each replica that keeps more."""
     a_keeper_ran_on = any(gap.keeper not in gap.restarted for gap in gaps)
     has_restarted = any(b.name in gap.restarted for gap in gaps)
-    if a.retention.is_consumed and was_never_delivered(a, b, given_out(stream, a.retention)):
+    if a.retention.is_consumed and was_never_delivered(a, b, given_out(stream, a.retention), stream.acked_through):
         return b, "no consumer has been given them"
-    # A restart also clears away acknowledged messages that a server had failed to remove.
-    keeps_acknowledged = a.retention.is_consumed and a.was.first_seq == a.now.first_seq <= stream.acked_through
-    if has_restarted and a_keeper_ran_on and not keeps_acknowledged:
+    if has_restarted and a_keeper_ran_on:
         return b, "they went when it restarted"
     if a.retention.is_consumed:
         return None, "the consumers may or may not have acknowledged them"

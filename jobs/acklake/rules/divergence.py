@@ -45,7 +45,10 @@ def lasted(a: Replica, b: Replica) -> bool:
 
 
 def fell_short(a: Replica, b: Replica) -> bool:
-    has_passed = a.retention.removes_in_log_order and a.now.last_seq > b.was.last_seq
+    # Where both have restarted, the log may have gone back and been written anew.
+    has_passed = (
+        a.retention.removes_in_log_order and a.now.last_seq > (b.now if a.restarted and b.restarted else b.was).last_seq
+    )
     return a.now.removed < b.reached_removed and (has_passed or (a.was_running and a.now.removed == a.was.removed))
 
 

@@ -195,7 +195,7 @@ def restarted_nearby(stream: Stream) -> set[str]:
     """The hosts that restarted shortly before it may have gone: after its last listing, and before its successor."""
     before = stream.past.listing
     hosts = [server for name in before.hosts if (server := stream.round.servers.get(name)) and server.restart_round]
-    gone_by = stream.created if stream.made_anew else UNKNOWN
+    gone_by = stream.created if stream.made_anew and stream.created > stream.past.created else UNKNOWN
     return {
         server.name
         for server in hosts

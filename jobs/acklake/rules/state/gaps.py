@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, permutations, product
 from typing import NamedTuple
 
-from acklake.facts.numbers import UNKNOWN, greatest, known, least
+from acklake.facts.numbers import SECOND, UNKNOWN, greatest, known, least
 from acklake.facts.retention import Retention
 from acklake.facts.rows import Look
 from acklake.rules.state.group import Group
-from acklake.rules.state.positions import Position
+from acklake.rules.state.positions import Position, acked_by_all
 from acklake.rules.state.removals import unexplained_count
 from acklake.rules.state.replicas import Replica
 from acklake.text.quantities import release
@@ -51,21 +51,27 @@ def gaps_of(group: Group, consumers: Consumers, pasts: Sequence[Gap]) -> list[Ga
     for a, b in permutations(ready, 2):
         past = past_of.pop((a.name, b.name), None)
         if past or b.now.read_again or b.now.num_deleted > a.now.num_deleted or b.now.messages < a.now.messages:
-            gaps += _followed(past, _bounds(a, b, consumers), a, b)
+            gaps += _followed(past, _bounds(a, b, consumers), a, b, acked_by_all(consumers))
     members = group.members
     return gaps + [gap for gap in past_of.values() if gap.is_confirmed and {gap.keeper, gap.lacker} <= members]
 
 
-def was_never_delivered(a: Replica, b: Replica, delivered_through: int) -> bool:
-    """`b` has removed more than the consumers were ever given."""
-    return a.now.removed <= delivered_through < b.now.removed
+def was_never_delivered(a: Replica, b: Replica, delivered_through: int, acked_through: int) -> bool:
+    """`b` has removed more than the consumers were ever given, and not by deletes that both have made."""
+    return a.now.removed <= delivered_through < b.now.removed and not _is_undrained(a, acked_through)
 
 
-def _followed(past: Gap | None, now: Bounds, a: Replica, b: Replica) -> Iterator[Gap]:
+def _is_undrained(replica: Replica, acked_through: int) -> bool:
+    return replica.retention.is_consumed and replica.was.first_seq == replica.now.first_seq <= acked_through
+
+
+def _followed(past: Gap | None, now: Bounds, a: Replica, b: Replica, acked_through: int) -> Iterator[Gap]:
     past = None if past and max(a.first_round, b.first_round) > past.first_round else past
     agrees = past is not None and not (now.high < past.bounds.low or now.low > past.bounds.high)
     if now.low > 0:
-        restarted = (each.name for each in (a, b) if each.server.restart_round >= max(b.round - SHOWS_WITHIN, 1))
+        # A restart also clears away acknowledged messages that a server had failed to remove.
+        suspects = (a,) if _is_undrained(a, acked_through) else (a, b)
+        restarted = (each.name for each in suspects if each.server.restart_round >= max(b.round - SHOWS_WITHIN, 1))
         gap = Gap(a.name, b.name, b.round, 1, now, restarted=tuple(restarted))
         if past and agrees:
             low, high = greatest(now.low, past.bounds.low), least(now.high, past.bounds.high)
@@ -142,7 +148,7 @@ def _in_a_queue(a: Replica, b: Replica, consumers: Consumers) -> Iterator[Bounds
     more_holes, fewer_messages = y.holes - x.holes, x.messages - y.messages
     delivered = greatest(*(position.now.delivered_seq for copies in consumers for position in copies))
     low, high = least(more_holes, fewer_messages) - skew, greatest(more_holes, fewer_messages) + skew
-    yield Bounds(low, high, was_never_delivered(a, b, delivered))
+    yield Bounds(low, high, was_never_delivered(a, b, delivered, acked_by_all(consumers)))
 
     logs_acks = a.retention.policy == "workqueue" and all(each.server.release >= FIRST_TO_LOG_ACKS for each in (a, b))
     tells_its_acks = all({a.name, b.name} <= {each.now.server for each in copies} for copies in consumers)
@@ -150,8 +156,15 @@ def _in_a_queue(a: Replica, b: Replica, consumers: Consumers) -> Iterator[Bounds
         expired = max(0, y.first_seq - x.first_seq) if known(a.retention.max_age_s) else 0
         if x.last_seq > y.last_seq and logs_acks:
             yield Bounds(y.removed - x.removed - expired, is_proof=True)
-        elif x.last_seq > y.last_seq and x.number > y.number and tells_its_acks:
-            yield Bounds(y.removed - x.removed - expired - acks_apart)
+        elif x.last_seq >= y.last_seq and x.number > y.number and tells_its_acks:
+            unheard = _removed_in_a_heartbeat(a) if x.last_seq == y.last_seq else 0
+            yield Bounds(y.removed - x.removed - expired - acks_apart - unheard)
+
+
+def _removed_in_a_heartbeat(replica: Replica) -> int:
+    """With no write to carry the news, a follower can learn of a removal a second late."""
+    now, was = replica.now, replica.was
+    return 1 + max(0, now.removed - was.removed) * SECOND // max(SECOND, now.observed_at - was.observed_at)
 
 
 def _acks_apart(copies: Sequence[Position]) -> int:

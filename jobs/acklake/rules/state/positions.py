@@ -1,6 +1,6 @@
 """Each consumer's position on each replica, beside its own past."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant, greatest, in_order, known, least
@@ -113,6 +113,11 @@ def consumers_of(rows: Sequence[ConsumerRow], group: Group, pasts: Sequence[Posi
             past = past_of.get((row.consumer, row.server)) or PositionPast(row.consumer, row.server)
             consumers.setdefault(row.consumer, []).append(Position(row, replica, past))
     return consumers
+
+
+def acked_by_all(consumers: Iterable[Sequence[Position]]) -> int:
+    """How far every consumer has acknowledged."""
+    return least(*(greatest(*(each.now.ack_floor_seq for each in copies)) for copies in consumers))
 
 
 def _leads(row: ConsumerRow, replica: Replica) -> bool:

@@ -91,12 +91,17 @@ class Replica:
         self.leads = not self.detached and (now.leader == self.name or (now.leader is None and now.num_replicas == 1))
         self.restarted = server.restart_round > past.round
         self.created = past.created if self.detached else first_known(now.created, past.created)
-        self.made_anew = self._is_made_anew(past)
+        is_regrouped = bool(now.raft_group and past.raft_group and now.raft_group != past.raft_group)
+        # The server that takes in an older backup keeps its `created`. No scaling or move takes a leader back.
+        went_back = now.last_seq < past.counters.last_seq or (
+            now.last_seq == past.counters.last_seq == past.peak.last_seq and now.last_ts > past.peak.last_ts
+        )
+        self.is_restored = is_regrouped and self.leads and went_back
+        self.made_anew = self.is_restored or self._is_made_anew(past)
         self.lost_its_memory = now.storage == "memory" and self.restarted
         self.last_seq_before = past.counters.last_seq
         # Scaling down and up gives the stream another Raft group, in which the followers are filled anew.
-        is_regrouped = bool(now.raft_group and past.raft_group and now.raft_group != past.raft_group) and not self.leads
-        is_new_copy = joins or self.made_anew or (is_regrouped and not self.restarted)
+        is_new_copy = joins or self.made_anew or (is_regrouped and not (self.leads or self.restarted))
         self.joined_at = round_.snapshot.captured_at if is_new_copy else past.joined_at
         self.is_filling = round_.snapshot.captured_at - self.joined_at < FILLS_WITHIN
         self._beside(ReplicaPast(self.name) if is_new_copy or self.lost_its_memory else past)

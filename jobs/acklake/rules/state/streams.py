@@ -14,7 +14,7 @@ from acklake.rules.state.health import TRAIL_LENGTH, Health, Step
 from acklake.rules.state.identity import CREATED_SLACK, carries_on
 from acklake.rules.state.links import LinkPast, links_of
 from acklake.rules.state.policy import Policy
-from acklake.rules.state.positions import FORGET_CONSUMER_AFTER, PositionPast, consumers_of
+from acklake.rules.state.positions import FORGET_CONSUMER_AFTER, PositionPast, acked_by_all, consumers_of
 from acklake.rules.state.removals import unexplained_count
 from acklake.rules.state.replicas import Replica, ReplicaPast
 from acklake.rules.state.servers import Round
@@ -149,7 +149,8 @@ class Stream:
         group, round_, past = self.group, self.round, self.past
         self.newest_created = greatest(past.newest_created, group.created)
         is_newer = self.newest_created > past.newest_created + (CREATED_SLACK if self.restarted_hosts else 0)
-        self.made_anew = is_newer and not any(map(self._carries_on, group.attached))
+        is_restored = any(each.is_restored for each in group.attached)
+        self.made_anew = is_restored or (is_newer and not any(map(self._carries_on, group.attached)))
         if self.made_anew or not known(past.first_round):
             created = first_known(group.created, least(*(each.now.created for each in self.replicas)))
             past = StreamPast(first_round=round_.number, created=created)
@@ -204,8 +205,7 @@ class Stream:
 
     @property
     def acked_through(self) -> int:
-        """How far every consumer has acknowledged."""
-        return least(*(greatest(*(each.now.ack_floor_seq for each in copies)) for copies in self.consumers.values()))
+        return acked_by_all(self.consumers.values())
 
     @cached_property
     def delivered_through(self) -> int:
