@@ -148,4 +148,4 @@ def test_data_docs_show_the_stored_results_with_sample_rows_as_text(tmp_path):
     assert "account: APP · stream: &lt;img src=x" in pages["loss"]
     assert "&lt;img src=x" in pages["mine"]
     assert "server_states: no key is repeated" in pages["contracts_server_states"]
-    assert not any("<img src=x" in page for page in pages.values())
+    assert not any("<img src=x" in page or "logo-long.png?" in page for page in pages.values())

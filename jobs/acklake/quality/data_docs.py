@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,9 @@ from great_expectations.data_context.types.resource_identifiers import (
     ExpectationSuiteIdentifier,
     ValidationResultIdentifier,
 )
+
+# Its address carries a stamp, by which the host can count each page's visits.
+COUNTED_LOGO = re.compile(rb'https://great-expectations-web-assets[^"]*/logo-long\.png[^"]*')
 
 
 def build_data_docs(expectations: list[Expectation], results: list[Row], folder: Path) -> Path:
@@ -40,9 +44,16 @@ def build_data_docs(expectations: list[Expectation], results: list[Row], folder:
     try:
         context.add_data_docs_site("acklake", site | {"site_index_builder": {"class_name": "DefaultSiteIndexBuilder"}})
         context.build_data_docs(site_names=["acklake"])
+        _use_own_logo(folder)
     except OSError as error:
         raise AcklakeError(f"Cannot write {folder}: {error.strerror}. Choose another --data-docs.") from None
     return folder / "index.html"
+
+
+def _use_own_logo(folder: Path) -> None:
+    for page in folder.rglob("*.html"):
+        logo = "../" * (len(page.relative_to(folder).parts) - 1) + "static/images/logo-long.png"
+        page.write_bytes(COUNTED_LOGO.sub(logo.encode(), page.read_bytes()))
 
 
 def _config(expectation: Expectation) -> ExpectationConfiguration | None:
