@@ -2,7 +2,9 @@
 
 import pytest
 
+from acklake.lake.known_bugs import known_bugs
 from acklake.settings import Budget
+from acklake.text.quantities import release
 from tests.support.judging import judge_captures
 from tests.support.stories import held, story
 
@@ -20,7 +22,8 @@ WINDOWS = {
     "fixed in 2.10.23": (ALWAYS | {"version": "2.10.23"}, {}, 0),
     "memory": (ALWAYS, {"storage": "memory"}, None),
 }
-BUGS = {"2.9.10": 19, "2.11.11": 8, "2.12.0": 9, "2.12.12": 2, "2.14.2": 1, "2.14.3": 0, "2.15.0-RC.1": 0, "dev": 0}
+BUGS = {"2.9.10": 28, "2.11.11": 14, "2.12.0": 16, "2.12.12": 6, "2.14.2": 7, "2.14.5": 3}
+BUGS |= {"2.14.6": 0, "2.15.0-RC.1": 0, "2.15.4": 0, "dev": 0}
 BUDGETS = [
     Budget(cluster="tight*", stream="S", max_messages=1000),
     Budget(cluster="tight*", max_messages=10**9),
@@ -88,3 +91,32 @@ def test_exposure_is_one_warning_per_cluster_and_critical_only_over_a_budget(jud
 def test_a_fix_counts_in_its_own_minor_line_and_from_the_last_fix_on(judged, version):
     summaries = [row["summary"] for row in judged[version].of("known_bug")]
     assert [f"for {BUGS[version]} of the listed" in summary for summary in summaries] == [True] * bool(BUGS[version])
+    assert all(summary.endswith("2.14.6 and later have all the listed fixes.") for summary in summaries)
+
+
+@pytest.mark.parametrize(
+    ("change", "has_it", "is_free"),
+    [
+        (6778, ["2.10.27", "2.11.1"], ["2.10.28", "2.11.2"]),
+        (6882, ["2.10.29", "2.11.3"], ["2.11.4", "2.12.0"]),
+        (7123, ["2.10.29", "2.11.6"], ["2.11.7", "2.12.0"]),
+        (7458, ["2.12.0", "2.12.1"], ["2.11.17", "2.12.2"]),
+    ],
+)
+def test_a_bug_is_in_the_releases_that_lack_its_fix(change, has_it, is_free):
+    (bug,) = (bug for bug in known_bugs() if bug.change == change)
+    assert [version for version in has_it + is_free if bug.affects(release(version))] == has_it
+
+
+def test_an_estimate_that_is_not_known_does_not_pass_a_budget():
+    def finding(**limit):
+        return judge_captures(story("once", STEADY[0]), budgets=[Budget(**limit)])["once"].of("fsync_exposure")
+
+    (unknown,) = finding(max_messages=1000)
+    assert (unknown["severity"], unknown["certainty"]) == ("warning", "suspected")
+    assert finding(max_messages=10_000) == [], "the whole stream fits"
+
+
+def test_an_estimate_never_exceeds_the_bound():
+    burst = story("burst", held(1, 100), held(1, 100), held(1, 5100), step_s=2)
+    assert at_risk(judge_captures(burst)["burst"])[-1] == (5100, 5100)
