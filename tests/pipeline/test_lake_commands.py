@@ -79,9 +79,10 @@ def test_explain_is_one_screen_and_starts_no_jvm(lake):
     command = [sys.executable, "-c", script, "explain", loss["incident_id"][:6]]
     screen = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     lines = [" ".join(line.split()) for line in screen.splitlines()]
-    assert "n1 1..800 800 1..600 600 at fault" in lines
-    assert "Range: 300 messages; 501 to 800" in lines
-    assert "had not been given 501 to 800" in screen
+    for figures in ("1..800 800 0", "1..500 500 0", "1..600 600 0 at fault"):
+        assert [line for line in lines if "n1" in line and line.endswith(figures)]
+    assert "Range: at least 300 messages; 501 to 800" in lines
+    assert "may have been given" in screen
     assert "n3 restarted" in screen
     assert f"$ acklake resolve {loss['incident_id']} --note 'what was done'" in lines
     assert len(lines) <= 30

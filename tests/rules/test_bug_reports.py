@@ -8,6 +8,7 @@ import pytest
 from acklake.capture.snapshot import snapshot_capture
 from acklake.model.snapshot import ServerRecord
 from acklake.status.advice import advise
+from tests.support.explaining import incident_of
 from tests.support.judging import judge_captures
 from tests.support.processes import ROOT
 
@@ -106,12 +107,12 @@ def test_followers_that_were_not_quoted_are_unobserved_and_not_in_sync(judged, c
 def test_a_reset_leader_comes_with_a_warning_against_scaling_down(judged, case, leader):
     (incident,) = (row for row in judged[case].incidents if row["rule"] == "sequence_regression")
     replicas = [{"server": leader, "leader": leader, "peers": ["n3"], "num_replicas": 3}]
-    assert advise(incident, replicas).dangers[0].startswith(f"{leader} is damaged and leads. Scaling down")
+    assert advise(incident_of(incident), replicas).dangers[0].startswith(f"{leader} is damaged and leads. Scaling down")
 
 
 def test_the_repair_says_how_to_bring_the_lead_back_to_a_good_leader(judged):
     (incident,) = (row for row in judged["emptied-replica-leads"].incidents if row["rule"] == "sequence_regression")
     replicas = [{"server": "n3", "leader": "n3", "peers": ["n2"], "num_replicas": 3}]
-    repair = advise(incident | {"trusted": ["n3"], "stream": "A B"}, replicas).repair
+    repair = advise(incident_of(incident | {"trusted": ["n3"], "stream": "A B"}), replicas).repair
     (step,) = (step for step in repair if "step-down" in step)
     assert step.endswith("n3 'input.cluster.leader == $name' || nats stream cluster step-down 'A B' --preferred n3")

@@ -1,10 +1,11 @@
 """The advice as text. tests/system/test_repairs.py runs it on a cluster."""
 
 import html
-import io
 import re
 import subprocess
-from contextlib import redirect_stdout
+import tomllib
+from importlib import resources
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -12,36 +13,38 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from acklake.model.catalogue import rules
-from acklake.report.explanation_text import explanation_lines
 from acklake.report.templating import environment
-from acklake.report.terminal import show
-from acklake.status.advice import advise
-from acklake.status.explanation import read_explanation
+from acklake.status.advice import Origin, advise
 from acklake.status.shell import as_argument, looks_like_an_option
+from tests.support.explaining import explained, incident_of, screen
 from tests.support.made_up import MadeUpLake
 from tests.support.operator import commands
 
 NAMES = ["n2\n$ touch pwned\ntouch pwned\x1b]0;t\x07[red]x[/red]", "n3';$(touch pwned)`touch pwned`\";touch pwned #<b>"]
-CASES = [{}, {"trusted": []}, {"trusted": [], "is_loss": True}, {"servers": []}]
+CASES = [{}, {"trusted": []}, {"trusted": [], "is_loss": True}, {"servers": []}, {"is_loss": True}]
+CASES += [{"consumer": None}, {"consumer": None, "is_loss": True}, {"stream": None, "consumer": None}]
 
 
 def story(rule="replica_divergence", version="2.15.3", **fields):
     lake = MadeUpLake()
     lake.capture(version=version)
     lake.incident(rule, **fields)
-    reader = lake.reader()
-    return read_explanation(reader, reader.rows("SELECT * FROM incidents")[0])
-
-
-def screen(explanation):
-    with redirect_stdout(io.StringIO()) as out:
-        show(*explanation_lines(explanation))
-    return re.sub(r"\x1b\[[\d;]*m", "", out.getvalue()).splitlines()
+    return explained(lake.reader(), rule)
 
 
 def every_advice(**names):
-    incident = {"incident_id": "abc", "stream": "S", "consumer": "C", "servers": ["n2"], "trusted": ["n1"]} | names
-    return [advise(incident | {"rule": rule, "is_loss": False} | case, []) for rule in rules() for case in CASES]
+    names = {"stream": "S", "consumer": "C", "servers": ["n2"], "trusted": ["n1"]} | names
+    (name,), (good,) = names["servers"], names["trusted"]
+    position = {"consumer": names["consumer"], "server": good, "leader": name, "deliver_policy": "all"}
+    queue = {"server": name, "leader": name, "peers": [good], "retention": "workqueue"}
+    scenes = [{}, {"origin": Origin(name)}, {"replicas": [queue]}]
+    scenes.append({"positions": [position], "servers": [{"version": "2.15.3"}]})
+    return [
+        advise(incident_of(names | {"rule": rule} | case), **scene)
+        for rule in rules()
+        for case in CASES
+        for scene in scenes
+    ]
 
 
 def test_every_rule_has_a_repair_in_every_case():
@@ -114,3 +117,50 @@ def test_it_says_that_the_stream_has_a_single_copy_before_it_scales_down():
 )
 def test_a_peer_is_replaced_by_a_command_that_the_servers_know(version, verb):
     assert commands(story("replica_stalled", version).advice.repair) == [f"nats stream cluster {verb} ORDERS SERVER"]
+
+
+def test_every_plan_and_part_is_reached():
+    texts = tomllib.loads(resources.files("acklake.status").joinpath("advice.toml").read_text())
+    printed = "\n".join(step for advice in every_advice() for step in advice.repair)
+    steps = [*(step for plan in texts["plans"].values() for step in plan["repair"]), *chain(*texts["parts"].values())]
+    assert [step for step in steps if " " in step and max(re.split(r"\{\w+}", step), key=len) not in printed] == []
+
+
+@pytest.mark.parametrize("rule", ["sequence_regression", "acked_loss", "unexplained_removal", "unverified_restart"])
+def test_advice_to_send_again_warns_of_repeats(rule):
+    advice = advise(incident_of({"rule": rule, "is_loss": True}))
+    assert any(danger.startswith("A resend can repeat messages.") for danger in advice.dangers)
+
+
+@pytest.mark.parametrize("trusted", [[], ["n1"]])
+def test_no_loss_on_a_mirror_is_mended_by_publishing(trusted):
+    for rule in rules():
+        incident = incident_of({"rule": rule, "is_loss": True, "trusted": trusted})
+        text = " ".join(advise(incident, origin=Origin("ORDERS")).repair)
+        assert rule == "unverified_restart" or not re.search(r"(?i)(send|publish)[^.]* again|publishers", text), rule
+
+
+def test_a_copy_that_kept_lost_messages_does_not_simply_replace_those_with_the_new_ones():
+    advice = advise(incident_of({"rule": "sequence_regression", "is_loss": True, "trusted": ["n3"]}))
+    assert "both versions were acknowledged" in advice.trust
+
+
+@pytest.mark.parametrize(
+    ("version", "policy", "command"),
+    [("2.14.0", "all", "reset S C --sequence 40 "), ("2.12.9", "all", "seq = 40 "), ("2.15.3", "new", "seq = 40 ")],
+)
+def test_a_consumer_is_replayed_in_a_way_that_its_server_allows(version, policy, command):
+    incident = incident_of({"rule": "consumer_skipped", "consumer": "C", "trusted": ["n1"], "from_seq": 40})
+    positions = [{"consumer": "C", "server": "n1", "leader": "n2", "deliver_policy": policy}]
+    move, rewind, *_ = commands(advise(incident, [], [{"version": version}], positions).repair)
+    assert move.endswith("step-down S C --preferred n1")
+    assert command in rewind
+
+
+def test_consumers_that_a_damaged_replica_leads_are_moved_first_where_they_can_be():
+    hosts = {"misled": ("n1", "n2"), "alone": ("n2",)}
+    positions = [{"consumer": name, "server": host, "leader": "n2"} for name in hosts for host in hosts[name]]
+    positions.append({"consumer": "sound", "server": "n1", "leader": "n1"})
+    steps = commands(advise(incident_of({"servers": ["n2"], "trusted": ["n1"]}), positions=positions).repair)
+    assert [step for step in steps if "consumer cluster" in step] == steps[:1]
+    assert steps[0].endswith("step-down S misled --preferred n1")

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from acklake.status.advice import advise
 from tests.support.command import run_command
-from tests.support.damage import holders, wait_for_copies
+from tests.support.damage import holders, scale, wait_for_copies
+from tests.support.explaining import incident_of
 from tests.support.made_up import MadeUpLake
 from tests.support.nats_cluster import SYS_LOGIN, NatsCluster
 from tests.support.operator import Operator, commands
@@ -254,8 +256,8 @@ def test_a_vanished_stream_is_restored_as_it_was(cluster):
 
 def test_the_repairs_that_only_look(cluster):
     fill(cluster, "SEEN", {"three": CONSUMERS["three"]})
-    for rule in ("acked_loss", "source_gap"):
-        screen, lake = explain(rule, "SEEN")
+    for rule in ("acked_loss", "source_gap", "unexplained_removal", "expired_unread"):
+        screen, lake = explain(rule, "SEEN", consumer="three")
         Operator(cluster, ACKLAKE_LAKE=lake).follow(screen)
     Operator(cluster, SYS_LOGIN).follow(explain("no_leader", "SEEN")[0])
 
@@ -276,3 +278,36 @@ def test_a_server_that_is_gone_for_good_is_replaced(tmp_path):
 
         assert_as_before(cluster, "STUCK", before)
         assert cluster.monitor(kept, "jsz")["meta_cluster"]["cluster_size"] == 3
+
+
+@pytest.mark.parametrize(
+    ("stream", "version", "retention"),
+    [("RESET", "2.15.3", "limits"), ("REMADE", "2.12.1", "limits"), ("REMADE_QUEUE", "2.12.1", "workqueue")],
+)
+def test_a_consumer_is_moved_and_reads_the_range_again(cluster, stream, version, retention):
+    fill(cluster, stream, {"three": CONSUMERS["three"]}, retention=retention)
+    before = cluster.api(f"CONSUMER.INFO.{stream}.three")
+    good = next(node for node in cluster.nodes if node != before["cluster"]["leader"])
+    incident = {"rule": "consumer_skipped", "stream": stream, "consumer": "three", "trusted": [good], "from_seq": 1}
+    replicas = [{"server": good, "leader": None, "retention": retention}]
+    positions = [{"consumer": "three", "server": good, "deliver_policy": "all"}]
+    advice = advise(incident_of(incident), replicas, [{"version": version}], positions)
+    move, *rewind, _ = commands(advice.repair)
+
+    Operator(cluster).run(move)
+    wait_for(lambda: cluster.api(f"CONSUMER.INFO.{stream}.three")["cluster"]["leader"] == good, "the move", 30)
+    for command in rewind:
+        Operator(cluster).run(command)
+
+    after, held = cluster.api(f"CONSUMER.INFO.{stream}.three"), cluster.api(f"STREAM.INFO.{stream}")["state"]
+    assert after["num_pending"] == held["messages"]
+    kept = before["config"].keys() - {"deliver_policy"}
+    assert {name: after["config"][name] for name in kept} == {name: before["config"][name] for name in kept}
+
+
+def test_a_protected_stream_gets_its_replicas_back(cluster):
+    fill(cluster, "KEPT", {}, no_ack=True)
+    before = set_up(cluster, "KEPT")
+    scale(cluster, "KEPT", 1)
+    Operator(cluster).follow([line.replace("COPIES", "3") for line in explain("protected_stream", "KEPT")[0]])
+    assert_as_before(cluster, "KEPT", before)

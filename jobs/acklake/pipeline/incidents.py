@@ -13,7 +13,7 @@ from acklake.model.catalogue import rules
 from acklake.pipeline.results import open_reader
 from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
-from acklake.status.explanation import Explanation, read_explanation
+from acklake.status.explanation.evidence import Explanation, read_explanation
 from acklake.status.problems import CHECK_PREFIX
 from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import read_verdict
@@ -28,7 +28,7 @@ KNOWN_STREAMS = "UNION SELECT cluster, unnest([account, account_id]), stream FRO
 
 def explain(settings: Settings, incident_id: str) -> Explanation:
     reader = open_reader(settings)
-    return read_explanation(reader, vars(_find(reader, settings, incident_id)))
+    return read_explanation(reader, _find(reader, settings, incident_id))
 
 
 def resolve(settings: Settings, incident_id: str, note: str) -> Row:

@@ -1,41 +1,43 @@
 """An incident's explanation, on one screen."""
 
-from itertools import groupby
-from operator import itemgetter
+from datetime import datetime
 
 from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
-from acklake.lake.reader import Row
 from acklake.report import terminal
 from acklake.report.terminal import indented, level_of, table
 from acklake.status.advice import COMMAND
-from acklake.status.explanation import Explanation, leader_of
-from acklake.status.shell import in_prose
-from acklake.text.words import UNKNOWN, counted, moment, number, subject
+from acklake.status.explanation.description import Description
+from acklake.status.explanation.evidence import Explanation
+from acklake.status.explanation.seconds import Seconds
+from acklake.text.words import subject
 
 MOST_CONSUMERS = 5
-MOST_EVENTS = 6
-MOST_RANGES = 3
+BARS, OUTAGE, COLUMNS = "▁▂▃▄▅▆▇█", "·", 32
+VERDICTS = {"at fault": "red", "trust": "green", "": ""}
 
 
 def explanation_lines(story: Explanation) -> list[RenderableType]:
-    incident, advice = story.incident, story.advice
-    title = Text.assemble(level_of(incident), " ", (incident["rule"], "bold"), " ", line(subject(incident)))
-    title.append(f" ({incident['certainty']})  {incident['incident_id']}")
-    parts: list[RenderableType] = [title, line(incident["summary"]), line(_times(incident), "dim")]
-    if incident["stream"]:
-        parts += ["", _replicas(story)] if story.before or story.after or incident["servers"] else [""]
-        parts.append(_labelled("Range", _range(incident)))
-        parts += [_labelled("Read", _readings(story.readings))] if story.readings else []
-        parts.append(_labelled("Consumers", _consumers(story.consumers)))
-    events = [f"{event.at:%H:%M:%S} {event.what}" if event.at else event.what for event in story.events[-MOST_EVENTS:]]
-    parts.append(_labelled("Nearby", "; ".join(events) or "no restart, upgrade or leader change was seen"))
+    incident, advice, told = story.incident, story.advice, Description(story)
+    title = Text.assemble(level_of(incident), " ", (incident.rule, "bold"), " ")
+    title += line(f"{subject(vars(incident))} ({incident.certainty})") + f"  {incident.incident_id}"
+    parts: list[RenderableType] = [title, line(incident.summary), line(told.times, "dim"), ""]
+    if replicas := told.replicas:
+        rows = [(*map(line, each[:-1]), line(each.verdict, VERDICTS[each.verdict])) for each in replicas]
+        parts.append(table(("capture", "replica", "sequences", "messages", "removed", ""), rows, right=(2, 3, 4)))
+        parts += [line(told.replicas_note, "dim")] if told.replicas_note else []
+    parts += [_labelled(label, text) for label, text in told.facts]
+    if story.seconds:
+        parts += _drawing(story.seconds, told)
+    if consumers := told.consumers:
+        more = [f"And {len(consumers) - MOST_CONSUMERS:,} more."] if len(consumers) > MOST_CONSUMERS else []
+        parts += _listed("Consumers (delivered/acknowledged)", consumers[:MOST_CONSUMERS] + more)
+    parts += _listed("Nearby", told.timeline)
     if advice.trust:
         parts.append(_labelled("Trust", advice.trust))
-    heading = "Repair, should it come back" if incident["resolved_at"] else "Repair"
-    heading += f" (in account {in_prose(incident['account'])})" if incident["account"] else ""
-    parts += ["", line(heading, "bold"), *map(_step, advice.repair)]
+    parts += ["", line(told.repair_heading, "bold"), *map(_step, advice.repair)]
     if advice.dangers:
         parts += [line("What would make it worse", "bold"), *(indented(line(danger)) for danger in advice.dangers)]
     return parts
@@ -55,70 +57,48 @@ def _labelled(label: str, text: str) -> Text:
     return Text.assemble((f"{label}: ", "bold"), line(text))
 
 
-def _times(incident: Row) -> str:
-    times = [
-        f"{label} {moment(incident[column])}"
-        for label, column in (
-            ("last good", "last_good_at"),
-            ("opened", "opened_at"),
-            ("resolved", "resolved_at"),
-            ("silenced until", "silenced_until"),
-        )
-        if incident[column]
-    ]
-    notes = [note for note in (incident["resolution_note"], incident["silence_reason"]) if note]
-    return ", ".join([*(times or ["undated"]), *notes, *([] if incident["resolved_at"] else ["still open"])])
+def _listed(label: str, texts: list[str]) -> list[RenderableType]:
+    if len(texts) == 1:
+        return [_labelled(label, texts[0])]
+    return [_labelled(label, ""), *(indented(line(text)) for text in texts)]
 
 
-def _replicas(story: Explanation) -> RenderableType:
-    before, after = ({row["server"]: row for row in rows} for rows in (story.before, story.after))
-    silent = {row["server"] for row in story.servers if not row["answered"]}
-    at_fault, trusted = story.incident["servers"], story.incident["trusted"]
-
-    def cells(row: Row | None, absent: str) -> tuple[str, str]:
-        if row is None:
-            return absent, ""
-        return f"{number(row['first_seq'])}..{number(row['last_seq'])}", number(row["messages"])
-
-    rows = [
-        (
-            line(server + (" (leader)" if server == leader_of(story.after) else "")),
-            *cells(before.get(server), UNKNOWN),
-            *cells(after.get(server), "silent" if server in silent else "no copy" if story.servers else UNKNOWN),
-            line("at fault", "red") if server in at_fault else line("trust" if server in trusted else "", "green"),
-        )
-        for server in sorted(before.keys() | after.keys() | set(at_fault))
-    ]
-    return table(("replica", "before", "messages", "after", "messages", ""), rows, right=(1, 2, 3, 4))
-
-
-def _range(incident: Row) -> str:
-    low, high, count = incident["from_seq"], incident["to_seq"], incident["messages"]
-    span = "counters cannot tell which sequences" if high is None else f"up to {high:,}"
-    if low is not None and high is not None:
-        span = f"{low:,} to {high:,}"
-    return span if count is None else f"{counted(count, 'message')}; {span}"
+def _drawing(seconds: Seconds, told: Description) -> list[RenderableType]:
+    """A row of bars for each replica, and marks under the times at which one stood in the lost range."""
+    low, high = min(look.last_seq for look in seconds.looks), max(look.last_seq for look in seconds.looks)
+    grid, marks, outages = Table.grid(padding=(0, 0, 0, 2), pad_edge=True), [" "] * COLUMNS, told.outages(seconds)
+    for width in (None, COLUMNS, None):
+        grid.add_column(min_width=width, no_wrap=bool(width), overflow="fold")
+    for server in sorted({look.server for look in seconds.looks}):
+        bars = Text()
+        for column, tip in enumerate(_columns(seconds, server)):
+            if isinstance(tip, str):
+                bars.append(tip, "dim")
+                continue
+            is_lost = seconds.lost is not None and seconds.lost[0] <= tip <= seconds.lost[1]
+            marks[column] = "^" if is_lost else marks[column]
+            bars.append(BARS[(tip - low) * len(BARS) // (high - low + 1)], "red" if is_lost else "")
+        grid.add_row(line(server), bars, line(outages.get(server, "")))
+    if seconds.lost:
+        grid.add_row("", Text("".join(marks), "red"), line(seconds.lost_in_words))
+    span = f"from {told.clock(seconds.looks[0].at)} to {told.clock(seconds.looks[-1].at)}"
+    return [_labelled("Watched", f"last sequences {span}, between {low:,} and {high:,}; dots are an outage"), grid]
 
 
-def _readings(readings: list[Row]) -> str:
-    def copy(row: Row) -> str:
-        return f"{row['server'] or 'the leader'} {row['state'].replace('_', ' ')} {(row['digest'] or '')[:6]}".strip()
+def _columns(seconds: Seconds, server: str) -> list[int | str]:
+    """Its last sequence in each column, or the character that stands in for one."""
+    start, end = seconds.looks[0].at, seconds.looks[-1].at
 
-    texts = [
-        f"{low:,} to {high:,} by {source}: {', '.join(map(copy, copies))}"
-        for (source, low, high), copies in groupby(readings, itemgetter("source", "from_seq", "to_seq"))
-    ]
-    return "; ".join(texts[:MOST_RANGES] + ([f"{len(texts) - MOST_RANGES:,} more"] if len(texts) > MOST_RANGES else []))
+    def column(at: datetime) -> int:
+        return round((at - start) / (end - start) * (COLUMNS - 1))
 
-
-def _consumers(consumers: list[Row]) -> str:
-    def position(row: Row | None) -> str:
-        return f"{number(row['delivered_seq'])}/{number(row['ack_floor_seq'])}" if row else UNKNOWN
-
-    texts = [
-        f"{row['consumer']}{' on ' + row['server'] if row['server'] else ''} "
-        f"{position(row['before'])} -> {position(row['after'])}{', ' + row['effect'] if row['effect'] else ''}"
-        for row in consumers[:MOST_CONSUMERS]
-    ]
-    more = [f"{len(consumers) - MOST_CONSUMERS} more"] if len(consumers) > MOST_CONSUMERS else []
-    return "(delivered/acknowledged) " + "; ".join(texts + more) if texts else "none"
+    looks = [look for look in seconds.looks if look.server == server]
+    cells: list[int | str] = [" "] * COLUMNS
+    for look in looks:
+        for place in range(column(look.at), column(looks[-1].at) + 1):
+            cells[place] = look.last_seq
+    for outage in (each for each in seconds.outages if each.before.server == server):
+        down, back = column(outage.before.at), column(outage.after.at)
+        for place in range(down + 1, back) or [back]:
+            cells[place] = OUTAGE
+    return cells

@@ -45,9 +45,9 @@ def level(name: str) -> Text:
     return Text(name.upper(), STYLES[name])
 
 
-def level_of(problem: Row) -> Text:
+def level_of(problem: Incident | Finding) -> Text:
     """What the suites make of it, or else its own severity."""
-    return level(problem.get("level") or problem["severity"])
+    return level((problem.level if isinstance(problem, Incident) else None) or problem.severity)
 
 
 def indented(text: Text) -> RenderableType:
@@ -85,7 +85,7 @@ def problem_lines(problems: Sequence[Incident | Finding], *, with_ids: bool) -> 
             notes += [f"silenced until {moment(problem.silenced_until)}" if problem.silenced_until else problem.label]
         elif isinstance(problem, Incident) and problem.waits_for_report and problem.level != "critical":
             notes += ["sends no alert"]
-        title = Text.assemble(level_of(vars(problem)), " ", (problem.rule, "bold"), " ", line(subject(vars(problem))))
+        title = Text.assemble(level_of(problem), " ", (problem.rule, "bold"), " ", line(subject(vars(problem))))
         title.append(f" ({', '.join(notes)})" if notes else "")
         title.append(f"  {problem.incident_id}" if with_ids else "", "cyan")
         parts += [title, indented(line(" ".join(filter(None, (problem.summary, problem.extent)))))]

@@ -112,21 +112,23 @@ def _removal(stream: Stream, a: Replica, b: Replica, keepers: int) -> Finding:
     apart = b.now.removed - a.now.removed
     is_exact = apart > 0 and (a.now.last_seq == b.now.last_seq or a.now.removed == first_known(a.was.removed, 0))
     is_front = is_exact and b.now.first_seq > a.now.first_seq and b.now.num_deleted <= a.now.num_deleted
-    amount, counts = f"{apart:,}" if is_exact else "some", f"{a.now.messages:,} against {b.now.messages:,}"
+    amount = f"{apart:,}" if is_exact else "some"
+    # Replicas that were read at different last sequences have counts that do not show the difference.
+    is_level = a.now.messages - b.now.messages == apart
+    counts = f" ({a.now.messages:,} against {b.now.messages:,})" if is_level else ""
     if at_fault is b:
         trusted = [] if may_have_lost_some_too(a) else [a.name]
-        summary = (
-            f"{stream.name} on {AT_FAULT} lacks messages that {a.name} holds ({amount} on {b.name}, which has "
-            f"{b.now.messages:,} against {a.now.messages:,}), and {reason}."
-        )
+        has = f", which has {b.now.messages:,} against {a.now.messages:,}" if is_level else ""
+        lacks = f"lacks messages that {a.name} holds ({amount} on {b.name}{has})"
+        summary = f"{stream.name} on {AT_FAULT} {lacks}, and {reason}."
     elif at_fault is a:
         trusted = [b.name]
-        keeps = f"keeps {amount} messages that {b.name} has removed ({counts})"
+        keeps = f"keeps {amount} messages that {b.name} has removed{counts}"
         summary = f"{stream.name} on {AT_FAULT} {keeps}, and {reason}."
     else:
         trusted = []
         summary = (
-            f"{stream.name} on {a.name} holds {amount} messages that {b.name} does not ({counts}), "
+            f"{stream.name} on {a.name} holds {amount} messages that {b.name} does not{counts}, "
             f"and which is right cannot be told, because {reason}."
         )
     return Finding(

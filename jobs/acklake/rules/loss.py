@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, known, least
+from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, greatest, known, least
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, listed, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.group import Group
@@ -45,16 +45,20 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     now, peak, group = replica.now, replica.peak, stream.group
     on_none, is_alarm = is_held_by_none(replica, group), will_not_come_back(replica, group)
     held = first_known(replica.fall.from_seq, peak.last_seq) if replica.regressed else peak.last_seq
-    fell_to = first_known(replica.fall.to_seq, now.last_seq) if is_alarm else now.last_seq
+    fell_to = _fell_to(replica) if is_alarm else now.last_seq
+    # What is on no replica begins above the one that kept most. New messages hide how far a replica fell.
+    falls = {_fell_to(each) for each in stream.replicas if each.regressed} if is_alarm and on_none else set()
+    or_below = " or below" if len(falls) > 1 or replica.reused else ""
+    fell_to = greatest(fell_to, *(seq for seq in falls if seq < held))
     first_lost = max(fell_to + 1, peak.first_seq) if peak.messages > 0 and held >= peak.first_seq else fell_to + 1
     may_be_in_memory = now.storage is None and fell_to == 0 and replica.server.restart_round > 0
     may_be_in_memory |= replica.is_pasted and now.storage != "file"
     # NATS Streaming does not tell a channel that was made again from one that went back.
     is_doubtful = may_be_in_memory or (stream.is_streaming and on_none)
     is_loss = is_alarm and (replica.reused or on_none)
-    window_from, window_to = _published_between(replica) if is_loss else (UNKNOWN, UNKNOWN)
+    window_from, window_to = published_between(replica) if is_loss else (UNKNOWN, UNKNOWN)
     peak_in_words = f"at least {held:,}" if is_loss else f"{held:,}"
-    summary = f"The last sequence of {stream.name} fell from {peak_in_words} to {fell_to:,} on {AT_FAULT}"
+    summary = f"The last sequence of {stream.name} fell from {peak_in_words} to {fell_to:,}{or_below} on {AT_FAULT}"
     if not is_alarm:
         summary += ", which may still be catching up."
     elif not replica.regressed:
@@ -87,10 +91,14 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     )
 
 
-def _published_between(replica: Replica) -> tuple[Instant, Instant]:
+def _fell_to(replica: Replica) -> int:
+    return first_known(replica.fall.to_seq, replica.now.last_seq)
+
+
+def published_between(replica: Replica) -> tuple[Instant, Instant]:
     """From the last message that it is known to have kept, up to its restart. No capture saw the last of those."""
     now, peak, started_at = replica.now, replica.peak, replica.server.now.started_at
-    unsynced_from = peak.last_ts - round(first_known(sync_window_s(replica), 0) * SECOND)
+    unsynced_from = least(peak.last_ts, started_at) - round(first_known(sync_window_s(replica), 0) * SECOND)
     kept_to = now.last_ts if now.last_ts <= peak.last_ts else unsynced_from
     return kept_to, started_at if started_at > peak.last_ts else now.observed_at
 
@@ -131,13 +139,15 @@ def lost_in_a_move(stream: Stream) -> Iterator[Finding]:
     if group.head < before.last_seq and is_the_same and has_moved:
         yield Finding(
             CRITICAL,
-            f"The last sequence of {stream.name} fell from {before.last_seq:,} to {group.head:,} "
+            f"The last sequence of {stream.name} fell from at least {before.last_seq:,} to {group.head:,} "
             f"when it was moved from {AT_FAULT} to {listed(stream.hosts)}.",
             servers=before.hosts,
             from_seq=group.head + 1,
             to_seq=before.last_seq,
             messages=least(before.last_seq - group.head, before.messages),
             is_lower_bound=True,
+            window_from=before.at,
+            window_to=stream.round.snapshot.captured_at,
             is_loss=True,
         )
 
@@ -187,6 +197,8 @@ def stream_vanished(stream: Stream) -> Iterator[Finding]:
         to_seq=before.last_seq if before.messages > 0 else UNKNOWN,
         messages=before.messages,
         is_lower_bound=True,
+        window_from=before.at,
+        window_to=stream.round.snapshot.captured_at,
         is_loss=severity > INFO,
     )
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from acklake.facts.numbers import known
 from acklake.rules.blame import given_out
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, cluster_rule, listed, stream_rule
+from acklake.rules.loss import published_between
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.spans import Copy, Span, extent_of, servers_of
 from acklake.rules.state.streams import Stream
-from acklake.rules.tips import published
+from acklake.rules.tips import Window, published
 
 
 @stream_rule("sequence_regression")
@@ -21,6 +22,8 @@ def rolled_back(stream: Stream) -> Iterator[Finding]:
         extent = extent_of([copy])
         given = f"other messages now have {'' if known(extent.messages) else 'some or all of '}{extent.in_words}"
         window = published(stream, extent.from_seq, extent.to_seq)
+        if not known(window.window_to) and stream.replicas:  # nobody watched
+            window = Window(*published_between(copy.replica or stream.replicas[0]))
         where = f"on {AT_FAULT}" if copy.row.server else "as its leader serves it"
         yield Finding(
             CRITICAL,
