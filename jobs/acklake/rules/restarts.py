@@ -21,7 +21,8 @@ def unverified_restart(cluster: Cluster) -> Iterator[Finding]:
         return
     names = ", ".join(each.name for each in exposure.worst)
     more = f" and {exposure.streams - len(exposure.worst):,} more" if exposure.streams > len(exposure.worst) else ""
-    bound = f" (up to {exposure.messages:,} messages at the capture before)" if known(exposure.messages) else ""
+    at_risk = f" ({exposure.messages:,} messages were at risk at the capture before, and more may have been since)"
+    bound = at_risk if known(exposure.messages) else ""
     sign = f" ({doubts.sign})" if doubts.sign else ""
     yield Finding(
         WARNING if doubts.is_news else INFO,
