@@ -29,7 +29,9 @@ _REPORT_SIGNS = re.compile(
     r"(Information|State) for (Stream|Consumer)|Last Sequence:|LastSeq:|Last Delivered Message:|Replica: "
 )
 _TABLE_SIGNS = re.compile(
-    r"Stream Replica|Ack Floor|(Storage|Streams)\b.{0,99}Messages|Current\W+Online", re.IGNORECASE
+    r"stream replica.{1,99}node|ack floor.{1,40}(s,c|cluster)|(storage|streams)\b.{1,99}consumers.{1,40}messages"
+    r"|current.{1,20}online",
+    re.IGNORECASE,
 )
 _METRIC_SIGNS = re.compile(r"_(stream|consumer)_\w{1,40} ?\{")
 _SIGNS = (_JSON_SIGNS, _REPORT_SIGNS, _TABLE_SIGNS, _METRIC_SIGNS)
@@ -102,6 +104,10 @@ def _whole_text(path: Path) -> str:
 
 
 def _read_text(file: SavedFile, whole: str) -> None:
+    if _is_one_large_reply(whole):
+        _read_documents(file, whole)
+        file.pasted = [replace(paste, path=file.path) for paste in file.pasted]
+        return
     unwrapped = unwrap_text(whole)
     lines = [line.text for line in unwrapped]
     text = "\n".join(lines)
@@ -120,6 +126,12 @@ def _read_text(file: SavedFile, whole: str) -> None:
         file.pasted += list(exporter_pastes(text))
     file.pasted.sort(key=lambda paste: paste.line)
     place_pastes(file.pasted, file.path, unwrapped)
+
+
+def _is_one_large_reply(text: str) -> bool:
+    """As a server indents it. Taking it apart line by line would cost more than parsing it."""
+    is_bare = text.startswith('{\n  "') and "\x1b" not in text and "\xa0" not in text
+    return len(text) > SNIFF_BYTES and is_bare and not text[text.find("\n}") + 2 :].strip()
 
 
 def _read_documents(file: SavedFile, text: str) -> None:

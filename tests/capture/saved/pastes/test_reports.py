@@ -63,6 +63,8 @@ def test_the_figures_of_a_consumer(pastes, kind):
         pytest.param(
             lambda text: text.replace("Stream Replica", "STREAM REPLICA").replace("Account ID", "ACC_ID"), id="0.1"
         ),
+        pytest.param(lambda text: text.replace("│ ORDERS", "...\n│ ORDERS"), id="rows left out"),
+        pytest.param(lambda text: re.sub(r"(?m)^│ *| *│$", "", text).replace("│", "\t"), id="tabs"),
         pytest.param(lambda text: text.replace(" 1233 ", " 1233 (+0.01%) "), id="--unsynced"),
     ],
 )

@@ -51,6 +51,13 @@ STORIES = {
     "growth, with the after first": (f"After the restart:\n{info(9)}Before:\n{info(5)}", [], None),
     "made anew": (info(9) + info(0, created="2030-01-01 10:07:11"), [], "was then made anew"),
     "emptied": (info(9) + info(9, messages=0), [], "went from 9 messages to 0"),
+    "a sequence with two times": (
+        "".join(info(9).replace("Last Sequence: 9", f"Last Sequence: 9 @ 2030-01-01 11:0{n}:01") for n in (1, 8)),
+        [],
+        "may have been used twice",
+    ),
+    "a mirror": (info(9).replace("State:", "Mirror Information:\n  Stream Name: O\n  Lag: 0\nState:"), [], "keeps up"),
+    "dates count beside text": (reply(9, 30) + reply(5, 10) + consumer(9), [], None),
     "dates beat the order": (reply(9, 30) + reply(5, 10), [], None),
     "a dated fall": (reply(5, 30) + reply(9, 10), [("sequence_regression", "critical", "n1")], "to 5"),
     "a restart may have emptied its memory": (reply(9, 10, "memory") + reply(0, 30, "memory"), FELL, "to 0"),
@@ -109,3 +116,8 @@ def test_files_that_are_named_for_their_leaders_are_in_no_order():
     Path("n2.txt").write_text(info(5, leader="n2", replicas=["n1, current"]))
     found = told("n1.txt", "n2.txt")
     assert (found.faults, found.is_ok) == ([], False)
+
+
+def test_every_server_may_lead_a_stream_while_no_follower_was_seen():
+    other = info(5, leader="n2", replicas=["n1, current"]).replace("Stream S", "Stream T")
+    assert "no figures of S on n2" in told_of(info(9, replicas=["n2, current"]) + other).text

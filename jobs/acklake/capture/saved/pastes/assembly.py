@@ -15,6 +15,7 @@ from acklake.text.words import counted
 
 MOST_PASTES_OF_A_STREAM = 1000
 _MOST_GAPS_SHOWN = 4
+_ROUNDS_FOR_A_LINK = 3  # a frozen mirror or source reports no lag
 _BETWEEN_COMMANDS_S = 60
 
 
@@ -33,6 +34,9 @@ def paste_captures(
     rounds = [_judged(found, passed_over) for found in (sequence.dated_rounds(pastes) if is_dated else [pastes])]
     for of_stream in group_by((paste for paste in pastes if not paste.consumer), lambda each: each.subject).values():
         rounds[-1].gaps[:0] = sequence.unexplained_changes(of_stream)
+    for stream in (paste.stream for paste in rounds[-1].kept if len(rounds) < _ROUNDS_FOR_A_LINK):
+        if stream.mirror or stream.sources:
+            rounds[-1].gaps.append(f"it takes three dated rounds to show that {stream.name} keeps up with its origin")
     if totals:
         rounds[-1].gaps[:0] = _remarks(totals[-1], is_alone=not pastes)
     records = [_records(found, totals[-1] if totals and not pastes else Totals()) for found in rounds]
@@ -83,7 +87,7 @@ def _with_consumers(paste: Paste) -> list[Paste]:
 
 
 def _judged(pastes: Sequence[Paste], passed_over: list[Reject]) -> _Round:
-    found = _Round()
+    found, servers = _Round(), {paste.server for paste in pastes}
     for of_stream in group_by(pastes, lambda paste: paste.subject).values():
         streams = [paste for paste in of_stream if not paste.consumer]
         hosts, unused = sequence.latest_streams(streams)
@@ -93,7 +97,7 @@ def _judged(pastes: Sequence[Paste], passed_over: list[Reject]) -> _Round:
         for stream in (host.stream for host in hosts.values()):
             stream.consumer_detail = list({each.name: each for each in stream.consumer_detail}.values())
         found.kept += hosts.values()
-        found.gaps += _gaps(list(hosts.values()))
+        found.gaps += _gaps(list(hosts.values()), servers)
     return found
 
 
@@ -145,14 +149,18 @@ def _is_of_another_moment(paste: Paste, host: Paste, streams: Sequence[Paste]) -
     return bool(consumer.num_pending or consumer.num_ack_pending) and position - end < end / 100
 
 
-def _gaps(hosts: Sequence[Paste]) -> Iterator[str]:
+def _gaps(hosts: Sequence[Paste], servers: set[str]) -> Iterator[str]:
+    """A server of which nothing at all was pasted is silent, and the rules say so."""
     stream = hosts[-1].stream
     if any(host.stream.state.last_seq is None or host.stream.state.messages is None for host in hosts):
         yield "a stream's sequences or its count of messages were not given"
         return
     group, config = stream.cluster, stream.config
-    named = max(len(host.stream.cluster.replicas) + 1 if host.stream.cluster else 1 for host in hosts)
-    told = named if group and group.leader and hosts[-1].lists_peers else copies_in(group and group.raft_group)
+    lists = [host.stream.cluster.replicas for host in hosts if host.stream.cluster]
+    if absent := {peer.name for peers in lists for peer in peers if peer.name in servers} - {h.server for h in hosts}:
+        yield f"no figures of {stream.name} on {', '.join(sorted(absent))} were given"
+    named = max(map(len, lists), default=0) + 1
+    told = named if group and group.leader and hosts[-1].lists_peers else copies_in(group.raft_group if group else None)
     copies = (config and config.num_replicas) or told
     if not copies or copies > max(named, len(hosts)):
         yield "a stream may have more replicas than were given"

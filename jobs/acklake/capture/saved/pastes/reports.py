@@ -175,6 +175,8 @@ def _checked_group(row: Row) -> Document:
 
 
 def _checked(paste: Paste, row: Row) -> Paste:
+    if not row["node"]:
+        raise FormatError("this row names no server; paste the table as it was printed")
     name, account_id = row.get("account") or UNKNOWN, row.get("accountid") or row.get("accid") or None
     paste.account = account_id if account_id and account_id.startswith(name) else name  # the name is cut to ten letters
     paste.server, paste.account_id, paste.from_leader = row["node"].removesuffix("*"), account_id, False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 from acklake.capture.saved.pastes.paste import Paste
 from acklake.lake.raw import Reject
@@ -11,15 +12,15 @@ from acklake.model.snapshot import Stream
 
 def in_order(pastes: Sequence[Paste]) -> list[Paste]:
     """By their dates, else by the words "before" and "after", else as they were given."""
-    for time in ("now", "printed_at"):
-        if all(getattr(paste, time) for paste in pastes):
-            return sorted(pastes, key=lambda paste: getattr(paste, time))
     paths = [str(paste.path) for paste in pastes]
     ordered = list(pastes)
     if paths == sorted(paths):  # as from a folder or a glob, where 10 comes before 2
         ordered.sort(key=lambda paste: re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(paste.path)))
     if ordered[0].stage and all(paste.stage is not None for paste in ordered):
         ordered.sort(key=lambda paste: paste.stage or 0)
+    for time in (attrgetter("printed_at"), attrgetter("now")):  # those that have it change places among themselves
+        dated = iter(sorted(filter(time, ordered), key=time))
+        ordered = [next(dated) if time(paste) else paste for paste in ordered]
     return ordered
 
 
@@ -65,10 +66,12 @@ def unexplained_changes(pastes: Sequence[Paste]) -> Iterator[str]:
         if was.created and now.created and abs(now.created - was.created).total_seconds() > 1:
             if held and (now.state.last_seq or 0) < (was.state.last_seq or 0):
                 yield f"{now.name} held {held:,} messages and was then made anew, perhaps not on purpose"
-        elif held and holds is not None and holds < held and earlier.server == later.server and _keeps_all(now):
-            has_fallen = (now.state.last_seq or 0) < (was.state.last_seq or 0)
-            if not has_fallen:
+        elif held and holds is not None and earlier.server == later.server:
+            tips = {(state.last_seq, state.last_ts) for state in (was.state, now.state) if state.last_ts}
+            if holds < held and _keeps_all(now) and not (now.state.last_seq or 0) < (was.state.last_seq or 0):
                 yield f"{now.name} went from {held:,} messages to {holds:,}, which is a loss unless they were removed"
+            elif holds == held and len(tips) > 1 and was.state.last_seq == now.state.last_seq:
+                yield f"the last sequence of {now.name} has another time than before, so it may have been used twice"
 
 
 def _keeps_all(stream: Stream) -> bool:
