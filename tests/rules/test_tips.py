@@ -43,6 +43,9 @@ LOSSES = {
     "the range is what all the named replicas lost": Story(
         f"write 5; sync; write 2; sync n3; write 3.5; cut; {RETURN}; wait 2; write 9", (ALL, 141, 200)
     ),
+    "a capture saw a part of what was lost": Story(
+        f"write 5; sync; write 2; sync n3; write 1; collect 0; write 2.5; cut; {RETURN}", (ALL, 141, 200)
+    ),
     "the watcher loses power too": Story(
         f"{BEFORE}; pause_watcher; cut; {RETURN}; write 2; new_watcher; write 9", (ALL, 141, 200)
     ),
@@ -102,6 +105,12 @@ def test_the_window_holds_the_acks_that_no_look_saw(judged):
     assert finding["summary"].startswith("S lost at least 100 acknowledged messages on n1, n2, n3, published between")
 
 
+@pytest.mark.parametrize(("kind", "trusted"), [("plain", ["n3"]), ("queue", [])])
+def test_a_replica_is_trusted_only_while_it_shows_the_old_messages(kind, trusted):
+    flight = Flight(kind, f"{BEFORE}; cut n1 n2; wait 3; start n1 n2; elect n1; wait 2; write 2", kind)
+    assert judge([flight])[kind].of("sequence_regression")[0]["trusted"] == trusted
+
+
 @pytest.mark.parametrize("name", DOUBTS)
 def test_what_tips_cannot_decide_stays_an_unverified_restart(judged, name):
     (incident,) = [row for row in judged[name].incidents if row["rule"] == "unverified_restart"]
@@ -116,7 +125,7 @@ def test_a_watched_restart_without_a_loss_raises_nothing(judged, name):
 
 def test_quiet_seconds_are_not_stored():
     captures = Flight("quiet", "write 5; wait 550").captures
-    assert [TIPS_FILE in capture.files for capture in captures] == [False] * 3
+    assert [TIPS_FILE in capture.files for capture in captures] == [False] * 5
 
 
 def random_outage(seed):

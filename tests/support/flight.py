@@ -40,7 +40,7 @@ class Flight:
         clock = SimpleNamespace(time=lambda: START.timestamp() + self.now, monotonic=lambda: self.now)
         with patch.object(memory, "time", clock), patch.object(timing, "time", clock):
             self._start_watcher([])
-            for verb, *words in map(str.split, f"{script}; wait 100".split(";")):
+            for verb, *words in map(str.split, f"{script}; wait 90; collect; collect".split(";")):
                 getattr(self, verb)(*(word if word.startswith("n") else float(word) for word in words))
 
     def kept(self, node):
@@ -54,7 +54,7 @@ class Flight:
             self._step()
 
     def wait(self, seconds):
-        step_s = STEP_S if seconds < 60 else 2
+        step_s = STEP_S if seconds < 60 else 2.5
         for _ in range(round(seconds / step_s)):
             self._step(step_s)
 
@@ -97,6 +97,12 @@ class Flight:
 
     def ahead(self, name, seconds):
         self.nodes[name].clock_ahead = seconds
+
+    def collect(self, seconds=300):
+        """A capture without tips, so much later."""
+        self.now += seconds
+        survey = Survey(["http://made-up"], at(self.now), [list(map(self._record, self.nodes))], [], [])
+        self.captures.append(survey.first_capture(self.name))
 
     def cut_off_watcher(self):
         self._watcher = "is cut off"

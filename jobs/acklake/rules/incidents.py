@@ -253,7 +253,9 @@ def _opened(row: FindingRow, finding: Finding, past: Incidents) -> OpenIncident:
 
 def _continued(incident: OpenIncident, row: FindingRow, finding: Finding, copies: int) -> OpenIncident:
     was = incident.row
-    if (finding.is_loss, finding.severity) >= (was.is_loss, Severity[was.severity.upper()]):
+    # A capture without a watcher's tips knows less of the same loss.
+    knows_less = was.rule == "sequence_regression" and was.is_loss and row.to_seq < was.to_seq
+    if (finding.is_loss, finding.severity) >= (was.is_loss, Severity[was.severity.upper()]) and not knows_less:
         was = IncidentRow(*row._replace(incident_id=was.incident_id), was.last_good_at, was.opened_at, was.opened_by)
     mended_by = max(incident.mended_by, finding.mended_by)
     return OpenIncident(was._replace(last_seen_at=row.observed_at), mended_by, max(incident.copies, copies))

@@ -21,7 +21,7 @@ def fell_or_reused(stream: Stream) -> Iterator[Finding]:
     Blind to a rollback that new publishes overtake between two captures.
     """
     for replica in stream.replicas:
-        if replica.regressed or replica.reused:
+        if (replica.regressed or replica.reused) and not stream.is_told_by_tips(replica.name, replica.peak.last_seq):
             yield _regression(stream, replica)
 
 

@@ -30,13 +30,10 @@ def rolled_back_while_watched(stream: Stream) -> Iterator[Finding]:
 
     Blind to what was written after the last look, and to a range that is covered again between two looks.
     """
-    tips = _tips(stream)
-    if not tips or (stream.group.storage == "memory" and (tips.restarts or stream.restarted_hosts)):
-        return
-    if not (rollback := tips.largest_rollback()):
+    if not (rollback := stream.rollback):
         return
     first, last, lowest = rollback.from_seq, rollback.to_seq, min(rollback.lost_from.values())
-    window = published(stream, least(rollback.kept_to + 1, lowest), last)
+    window = published(stream, lowest, last)
     fate = "have been given to other messages" if rollback.is_reused else "are gone, and will be given out again"
     summary = (
         f"{stream.name} lost at least {counted(last - first + 1, 'acknowledged message')} on {AT_FAULT}"
@@ -45,7 +42,7 @@ def rolled_back_while_watched(stream: Stream) -> Iterator[Finding]:
     if lowest < first:
         worst = listed(server for server, seq in rollback.lost_from.items() if seq == lowest)
         summary += f" On {worst} the loss is known from sequence {lowest:,}."
-    kept, old = _kept_by(tips, rollback), (rollback.to_seq, rollback.last_ts)
+    kept, old = _kept_by(stream, rollback), (rollback.to_seq, rollback.last_ts)
     trusted = [
         each.name for each in stream.replicas if each.name in kept and (each.now.last_seq, each.now.last_ts) == old
     ]
@@ -69,15 +66,19 @@ def published(stream: Stream, from_seq: int, to_seq: int) -> Window:
     """From the last message that was seen before a lost range, up to the restart: no look saw the last of the loss."""
     last_ts = least(*(tip.last_ts for tip in stream.tips if tip.last_seq == to_seq))
     old = [tip for tip in stream.tips if tip.last_ts <= last_ts]
+    before = [tip for tip in old if 0 < tip.last_seq < from_seq]
+    # Where a replica came back is as far as it is known to have kept them, though the range may begin later.
+    runs = {each.server.now.server_id for each in stream.replicas}
+    kept_to = least(*{tip.server: tip.last_ts for tip in before if tip.server_id in runs}.values())
     firsts = (tip.first_ts for tip in old if tip.messages > 0 and tip.first_seq <= from_seq)
-    since = greatest(*firsts, *(tip.last_ts for tip in old if 0 < tip.last_seq < from_seq))
+    since = first_known(kept_to, greatest(*firsts, *(tip.last_ts for tip in before)))
     starts = [each.server.now.started_at for each in stream.replicas]
     return Window(since, first_known(greatest(*(start for start in starts if start > last_ts)), last_ts))
 
 
-def _kept_by(tips: Tips, rollback: Rollback) -> set[str]:
-    """Replicas that showed the old last message after the others had come back."""
-    later = (tip for tip in tips.all if tip.at > rollback.seen_at and tip.messages > 0)
+def _kept_by(stream: Stream, rollback: Rollback) -> set[str]:
+    """Replicas that showed the old range after the others had come back. Those that move on may have been reset."""
+    later = (tip for tip in stream.tips if tip.at > rollback.seen_at and tip.first_seq <= rollback.from_seq)
     showing = {tip.server for tip in later if (tip.last_seq, tip.last_ts) == (rollback.to_seq, rollback.last_ts)}
     return showing - rollback.lost_from.keys()
 
@@ -88,10 +89,10 @@ def survived(stream: Stream, server: str) -> bool:
     That a replica has its own messages back is not enough: it may have been down while acks were given and lost.
     Blind to acks that were given after the last look.
     """
-    tips, server_id = _tips(stream), stream.round.servers[server].now.server_id
+    tips, server_id = stream.watched, stream.round.servers[server].now.server_id
     if not tips or all(after.server_id != server_id for _, after in tips.restarts):
         return False
-    return all(_went_on(stream, tips, *restart) for restart in tips.restarts) and not tips.largest_rollback()
+    return all(_went_on(stream, tips, *restart) for restart in tips.restarts) and not stream.rollback
 
 
 def _went_on(stream: Stream, tips: Tips, before: TipRow, after: TipRow) -> bool:
@@ -132,10 +133,3 @@ def _still_had(tips: Tips, server: str, before: TipRow, after: TipRow) -> bool:
         if is_old and tip.last_seq >= before.last_seq:
             return True
     return False
-
-
-def _tips(stream: Stream) -> Tips | None:
-    if not (stream.tips and stream.listed):
-        return None
-    starts = {server.now.server_id: server.now.started_at for server in stream.round.servers.values()}
-    return Tips(stream.tips, stream.group.tip, starts)

@@ -104,8 +104,9 @@ async def _lost_range(replicas: Replicas, anchor: Anchor, copy: Copy, older: Seq
             while low < high:
                 middle = (low + high) // 2
                 low, high = (middle + 1, high) if is_old(await next_from(middle)) else (low, middle)
-            found = await next_from(low)
-            is_exact = found is not None and found.seq == low
+            # Removed messages before the first new one may have been old or new.
+            if (found := await next_from(low)) and not is_old(found):
+                low, is_exact = found.seq, True
     except CannotRead:
         pass  # the rollback is proven all the same
     return Span(from_seq=low, to_seq=anchor.seq, messages=anchor.seq - low + 1 if is_exact else None, copies=[copy])

@@ -9,7 +9,7 @@ from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, cl
 from acklake.rules.loss import published_between
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
-from acklake.rules.state.spans import Copy, Span, extent_of, servers_of
+from acklake.rules.state.spans import Copy, Extent, Span, extent_of, servers_of
 from acklake.rules.state.streams import Stream
 from acklake.rules.tips import Window, published
 
@@ -18,24 +18,27 @@ from acklake.rules.tips import Window, published
 def rolled_back(stream: Stream) -> Iterator[Finding]:
     """Another message has the sequence that an earlier capture saw last."""
     anchors = [copy for span in stream.spans if span.source == "anchor" for copy in span.copies]
-    for copy in (each for each in anchors if each.row.state == "replaced"):
-        extent = extent_of([copy])
-        given = f"other messages now have {'' if known(extent.messages) else 'some or all of '}{extent.in_words}"
-        window = published(stream, extent.from_seq, extent.to_seq)
-        if not known(window.window_to) and stream.replicas:  # nobody watched
-            window = Window(*published_between(copy.replica or stream.replicas[0]))
-        where = f"on {AT_FAULT}" if copy.row.server else "as its leader serves it"
-        yield Finding(
-            CRITICAL,
-            f"{stream.name} was rolled back {where}: {given}, so at least those acknowledged before are gone from there"
-            f"{window.in_words}.",
-            servers=servers_of([copy]),
-            trusted=servers_of(each for each in anchors if each.row.state == "held"),
-            is_lower_bound=True,
-            is_loss=True,
-            **extent._asdict(),
-            **window._asdict(),
-        )
+    replaced = [copy for copy in anchors if copy.row.state == "replaced"]
+    if all(stream.is_told_by_tips(copy.row.server, copy.row.to_seq) for copy in replaced):
+        return
+    # The range is one that all the named replicas lost.
+    row, replica = max(replaced, key=lambda copy: (copy.row.to_seq, copy.row.from_seq))
+    extent, servers = Extent(row.from_seq, row.to_seq, row.messages), servers_of(replaced)
+    given = f"other messages now have {'' if known(extent.messages) else 'some or all of '}{extent.in_words}"
+    window = published(stream, extent.from_seq, extent.to_seq)
+    if not known(window.window_to) and stream.replicas:  # nobody watched
+        window = Window(*published_between(replica or stream.replicas[0]))
+    yield Finding(
+        CRITICAL,
+        f"{stream.name} was rolled back {f'on {AT_FAULT}' if servers else 'as its leader serves it'}: {given}, "
+        f"so at least those acknowledged before are gone from there{window.in_words}.",
+        servers=servers,
+        trusted=servers_of(each for each in anchors if each.row.state == "held" and each.row.to_seq == row.to_seq),
+        is_lower_bound=True,
+        is_loss=True,
+        **extent._asdict(),
+        **window._asdict(),
+    )
 
 
 @stream_rule("content_divergence")

@@ -153,6 +153,10 @@ class Replica:
         self.stuck_for = past.stuck_for + 1 if stands_short else 0
         self.stuck = self.stuck_for >= (1 if self.was_running else 2) and not self.is_filling
 
+    def note_rollback(self, to_seq: int) -> None:
+        """A watcher saw it lose messages that no capture did."""
+        self.rewritten, self.rewritten_to = True, greatest(self.rewritten_to, to_seq)
+
     def _has_another_tip(self) -> bool:
         return self.tip_is_message and self.now.last_seq <= self.peak.last_seq and self.now.last_ts > self.peak.last_ts
 

@@ -19,6 +19,7 @@ from acklake.rules.state.removals import unexplained_count
 from acklake.rules.state.replicas import Replica, ReplicaPast
 from acklake.rules.state.servers import Round
 from acklake.rules.state.spans import spans_of
+from acklake.rules.state.tips import Tips
 
 FORGET_LEADERLESS_AFTER = 12  # captures without a consumer's leader, after which its deliveries are counted anew
 
@@ -113,6 +114,7 @@ class Stream:
         self.unequal_pairs = [] if self.store_reading else group.unequal_pairs()
         self._find_hosts()
         self._find_requests()
+        self._find_rollback(facts.contents)
         kept = self._find_incarnation()
         self.consumers = consumers_of(facts.consumers, group, past.positions)
         self.positions = [position for copies in self.consumers.values() for position in copies]
@@ -143,6 +145,21 @@ class Stream:
         self.new_requests = {kind for name in accounts for kind in round_.requests.get((name, self.name), ())}
         self.requests = self.new_requests.union(past.requests)
         self.was_heard = past.was_heard and round_.heard_requests(accounts, round_.previous_at)
+
+    def _find_rollback(self, contents: list[ContentRow]) -> None:
+        starts = {server.now.server_id: server.now.started_at for server in self.round.servers.values() if self.tips}
+        self.watched = tips = Tips(self.tips, self.group.tip, starts) if self.tips and self.listed else None
+        self.rollback = None
+        if tips and not (self.group.storage == "memory" and (tips.restarts or self.restarted_hosts)):
+            rollback = tips.largest_rollback()
+            self.rollback = rollback and rollback.with_anchors(contents, self.group.leader)
+        for replica in self.replicas:
+            if self.rollback and replica.name in self.rollback.lost_from:
+                replica.note_rollback(self.rollback.to_seq)
+
+    def is_told_by_tips(self, server: str | None, to_seq: int) -> bool:
+        """A loss up to there is part of one that a watcher saw more of."""
+        return bool(self.rollback and to_seq <= self.rollback.to_seq and server in (None, *self.rollback.lost_from))
 
     def _find_incarnation(self) -> StreamPast:
         """Gives the past that this incarnation has."""

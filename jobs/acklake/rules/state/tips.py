@@ -11,7 +11,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from acklake.facts.numbers import SECOND, UNKNOWN, Instant, greatest, known, least
-from acklake.facts.rows import ReplicaRow, TipRow
+from acklake.facts.rows import ContentRow, ReplicaRow, TipRow
 
 # A replica's own stamps come from a clock that ticks ten times a second.
 STAMP_SLACK = SECOND // 4
@@ -23,7 +23,6 @@ LED_ON_AFTER = 3 * SECOND
 
 class Rollback(NamedTuple):
     lost_from: dict[str, int]  # by server: it has none of the old messages from here on
-    kept_to: int  # the least far that any of them was seen to have come back
     to_seq: int
     last_ts: Instant  # of the old message there
     is_reused: bool  # or else the stream has only been seen to stand below them
@@ -32,6 +31,15 @@ class Rollback(NamedTuple):
     @property
     def from_seq(self) -> int:
         return max(self.lost_from.values())
+
+    def with_anchors(self, contents: Sequence[ContentRow], leader: str | None) -> "Rollback":
+        """Reading the messages finds the start of a range that was covered between two looks."""
+        lost_from = dict(self.lost_from)
+        for row in contents:
+            is_exact = (row.source, row.state) == ("anchor", "replaced") and known(row.messages)
+            if is_exact and row.to_seq <= self.to_seq and (server := row.server or leader):
+                lost_from[server] = min(row.from_seq, lost_from.get(server, row.from_seq))
+        return self._replace(lost_from=lost_from)
 
 
 class Tips:
@@ -85,8 +93,7 @@ class Tips:
             has_rested = bool(joined) and (self.is_alone or joined[-1].at - joined[0].at >= REPLAYED_AFTER)
             if known(own_first := least(*new, joined[-1].last_seq + 1 if has_rested else UNKNOWN)):
                 lost_from[server] = max(first_lost, own_first)
-        kept_to = least(*(rests[server][-1].last_seq for server in lost_from if rests[server]))
-        return Rollback(lost_from, kept_to, peak.last_seq, peak.last_ts, known(reused), at)
+        return Rollback(lost_from, peak.last_seq, peak.last_ts, known(reused), at)
 
     def _messages(self, at: Instant, up_to: int) -> Iterator[tuple[int, Instant]]:
         """The sequences and times that are sure to be those of messages."""
