@@ -53,6 +53,7 @@ PLAN = {
     "steady": ["all", "all", "all", "quorum", "quorum", "quorum-heard", "split", "split"],
     "buffered": ["all", "quorum"],
     "buffered-login": ["all", "quorum"],
+    "system-account": ["all"],
     "control": ["always", "kill", "rolling", "operations"],
 }
 
@@ -123,6 +124,8 @@ def run_case(case: Case, folder: Path) -> None:
         create_streams(cluster, written | MIRROR if is_control else written)
         probe = LOGIN | {"urls": cluster.client_urls, "canary": True} if case.group.endswith("login") else None
         settings = settings_for(cluster.monitoring_urls, probe)
+        if case.group == "system-account":
+            settings = settings_for(cluster.client_urls, **SYS_LOGIN)
         with Publishers(cluster, written, buffer=case.group.startswith("buffered")) as publishers:
             publishers.wait_for_acks(PER_SECOND)
             with Watch(folder, settings=settings) as watch:

@@ -10,13 +10,18 @@ import signal
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 from nats.aio.client import Client
 
+from acklake.capture.watch.memory import STREAMS_PER_S
 from acklake.facts.flatten import SNAPSHOT_FILE, WATCHED_FILE
+from acklake.lake.raw import Capture, land
+from acklake.lake.storage.base import FolderStorage
+from benchmarks.measuring import acklake
 from tests.support.nats_cluster import NatsCluster
 from tests.support.watching import Watch, captures_in, lines_of
 
@@ -91,6 +96,23 @@ def cost_of_a_look_s(cluster: Any, server: psutil.Process) -> float:
     return (2 * busy - before - cpu_s([server])) / 50
 
 
+def peak_mb(process: psutil.Process) -> float:
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def growth_of_the_lake(captures: list[Capture]) -> float:
+    """Beside the same captures as `collect` would have landed them. Both lakes are run and measured whole."""
+    sizes = []
+    for landed in (captures, [replace(each, files={SNAPSHOT_FILE: each.files[SNAPSHOT_FILE]}) for each in captures]):
+        with tempfile.TemporaryDirectory() as folder:
+            lake = FolderStorage(Path(folder))
+            for capture in landed:
+                land(lake, capture)
+            acklake("run", "--lake", folder)
+            sizes.append(sum(entry.size for entry in lake.entries("")))
+    return sizes[0] / sizes[1] - 1
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000, help="on each of three servers")
@@ -104,7 +126,6 @@ def main() -> None:
         look_s = cost_of_a_look_s(cluster, servers[0])
         with Watch(folder, *cluster.monitoring_urls, "--timeout", "30s") as watch:
             watcher = psutil.Process(watch.process.pid)
-            print(f"pids: servers {[server.pid for server in servers]}, watcher {watcher.pid}", flush=True)
             for minute in range(1, options.minutes + 1):
                 before = cpu_s([watcher])
                 keep_all_moving(cluster, streams, 60)
@@ -113,17 +134,17 @@ def main() -> None:
             if not options.minutes:
                 publish(cluster, streams, 2 * TURN_S)
                 compare_turns(cluster, watch, servers, streams)
-            status = Path(f"/proc/{watcher.pid}/status").read_text()
-            print(f"the watcher's peak: {int(status.partition('VmHWM:')[2].split()[0]) * 1024 / 1e6:.0f} MB")
+            print(f"the watcher's peak: {peak_mb(watcher):.0f} MB", flush=True)
+            captures = captures_in(watch.lake)
+            cluster.kill("n1")
+            cluster.start("n1", wait=False)
+            keep_all_moving(cluster, streams, 60)
+            print(f"its peak through a server's restart: {peak_mb(watcher):.0f} MB", flush=True)
             watch.stop()
-        captures = captures_in(watch.lake)
-    quiet = [each for each in captures if each.files.keys() == {SNAPSHOT_FILE, WATCHED_FILE}]
-    added, own = (sum(len(each.files[name]) for each in quiet) for name in (WATCHED_FILE, SNAPSHOT_FILE))
-    print(
-        f"{len(quiet)} of {len(captures)} captures were quiet; watching added {100 * added / own:.1f}% to their bytes"
-    )
+    if options.minutes:
+        print(f"watching added {100 * growth_of_the_lake(captures):.1f}% to a lake of {len(captures)} captures")
     spans = [span for each in captures for span in lines_of(each, WATCHED_FILE) if "interval_s" in span]
-    longest, shortest = statistics.median(span["interval_s"] for span in spans), max(1, options.streams / 500)
+    longest, shortest = statistics.median(span["interval_s"] for span in spans), max(1, options.streams / STREAMS_PER_S)
     print(f"a look costs a server {look_s * 1000:.0f} ms: {100 * look_s / shortest:.1f}% of a core at the fastest pace")
     print(f"the longest time between two looks, in the median span: {longest:.1f} s")
 

@@ -30,8 +30,8 @@ class Port(RawTestServer):
 
 
 @asynccontextmanager
-async def polled(*urls):
-    memory = Memory(look_every_s=0.1)
+async def polled(*urls, every_s=0.1):
+    memory = Memory(look_every_s=every_s)
     tasks = list(map(asyncio.create_task, Polling(Cluster(urls=urls, timeout_s=600), memory).loops()))
     try:
         yield memory
@@ -58,15 +58,17 @@ def test_a_server_that_hangs_or_talks_nonsense_delays_no_other(caplog):
     asyncio.run(run())
 
 
-def test_a_host_name_is_followed_to_where_the_server_comes_back(monkeypatch):
+def test_a_server_that_hangs_up_is_looked_for_at_once_wherever_its_host_name_leads(monkeypatch):
     places, look_up = [], socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, port, *a, **k: look_up("127.0.0.1", places[-1], *a, **k))
 
     async def run():
         async with Port("first") as first, Port("second") as second:
             places.append(first.port)
-            async with polled("http://nats-0.test:8222") as memory:
+            async with polled("http://nats-0.test:8222", every_s=1e9) as memory:
                 await until(lambda: memory.has_seen("first"))
+                for _ in range(10):  # in steps, so that the poller gets its turns on a loaded machine
+                    await asyncio.sleep(0.05)
                 await first.close()
                 places.append(second.port)
                 await until(lambda: memory.has_seen("second"))

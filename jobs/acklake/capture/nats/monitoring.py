@@ -4,6 +4,7 @@ import asyncio
 import base64
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import aiohttp
 
@@ -36,11 +37,26 @@ async def read_ports(
     return records, [port.reject for port in ports if port.reject]
 
 
+class _Connector(aiohttp.TCPConnector):
+    latest: asyncio.Transport | None = None
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        self.latest = connection.transport
+        return connection
+
+
+def is_connected(session: aiohttp.ClientSession) -> bool:
+    """Whether the connection of its latest request is still open."""
+    connector = session.connector
+    return isinstance(connector, _Connector) and connector.latest is not None and not connector.latest.is_closing()
+
+
 def http_session(
     addresses: Sequence[Address], cluster: Cluster, timeout_s: float, connect_s: float | None = None
 ) -> aiohttp.ClientSession:
     secure = any(address.url.startswith("https") for address in addresses)
-    connector = aiohttp.TCPConnector(ssl=tls_context(cluster) if secure else True, limit=0, use_dns_cache=False)
+    connector = _Connector(ssl=tls_context(cluster) if secure else True, limit=0, use_dns_cache=False)
     return aiohttp.ClientSession(
         connector=connector, timeout=aiohttp.ClientTimeout(total=timeout_s, sock_connect=connect_s)
     )

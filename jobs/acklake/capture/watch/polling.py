@@ -15,7 +15,7 @@ from acklake.capture.live import ways_in
 from acklake.capture.names import is_unnamed
 from acklake.capture.nats.addresses import Address
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S, Connection
-from acklake.capture.nats.monitoring import NoAnswer, Port, http_session
+from acklake.capture.nats.monitoring import NoAnswer, Port, http_session, is_connected
 from acklake.capture.nats.system_account import JSZ, inflate
 from acklake.capture.watch.memory import Memory
 from acklake.capture.watch.replies import Envelope, Reply
@@ -71,7 +71,7 @@ class Polling:
                     interval_s = await self._look(port, asked)
                 except NoAnswer:
                     interval_s = self._retry_s(address)
-                await asyncio.sleep(_until_next(interval_s))
+                await _rest(port, _until_next(interval_s))
 
     async def _look(self, port: Port, asked: float) -> float:
         reply = Reply.model_validate_json(await port.fetch(QUERY))
@@ -121,6 +121,16 @@ class Polling:
         finally:
             reached_until.clear()
             await connection.close()
+
+
+async def _rest(port: Port, seconds: float) -> None:
+    """A server can restart between two looks, so the rest ends when it hangs up. A proxy may always do that at once."""
+    end, was_connected = time.monotonic() + seconds, False
+    while (left := end - time.monotonic()) > 0:
+        await asyncio.sleep(min(left, RETRY_S))
+        if was_connected and not is_connected(port.session):
+            return
+        was_connected = is_connected(port.session)
 
 
 async def _name(port: Port, reply: Reply) -> str:
