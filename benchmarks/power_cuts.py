@@ -51,8 +51,8 @@ class Case(NamedTuple):
 
 PLAN = {
     "steady": ["all", "all", "all", "quorum", "quorum", "quorum-heard", "split", "split"],
-    "buffered": ["all", "quorum"],
-    "buffered-login": ["all", "quorum"],
+    "buffered": ["all", "all", "quorum"],
+    "buffered-login": ["all", "all", "quorum"],
     "system-account": ["all"],
     "control": ["always", "kill", "rolling", "operations"],
 }

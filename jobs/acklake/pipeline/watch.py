@@ -27,6 +27,7 @@ from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
 
+RETRY_LAKE_S = 4  # so that a watcher that is told to stop does not wait twice for a lake that hangs
 OnLanded = Callable[[Landed, bool], object]
 
 
@@ -86,7 +87,7 @@ class _LakeKeeper(Keeper):
 
     def __init__(self, settings: Settings, target: Target, tell: OnLanded) -> None:
         self.target, self._tell = target, tell
-        self._lake = open_storage(settings)
+        self._lake = open_storage(settings, is_patient=False)
         self._elsewhere = settings.clusters.keys() - {target.name} if target.name else set()
         urls = sorted(re.sub(r"//[^/]*@", "//", url) for url in target.cluster.urls)
         cluster = _digest(target.name or (urls, target.cluster.context))
@@ -95,6 +96,7 @@ class _LakeKeeper(Keeper):
         self._spool = Spool(self._disk, settings.watch.spool_mb * 1e6)
         self._unsaved: bytes | None = None
         self._is_away = self._disk_fails = False
+        self._failed_at = -math.inf
 
     def saved(self) -> list[bytes]:
         """A lake that this machine has never reached is more likely a slip in the settings than an outage."""
@@ -113,6 +115,8 @@ class _LakeKeeper(Keeper):
 
     def save_afar(self, memory: bytes | None) -> None:
         self._unsaved = memory or self._unsaved
+        if time.monotonic() < self._failed_at + RETRY_LAKE_S:
+            return
         with self._using_the_lake():
             if self._is_away:
                 record_format(self._lake)
@@ -169,7 +173,7 @@ class _LakeKeeper(Keeper):
                 raise
             if not self._is_away:
                 log.warning("Captures wait in %s until the lake is back. %s", self._disk.location, error)
-            self._is_away = True
+            self._is_away, self._failed_at = True, time.monotonic()
 
     @contextmanager
     def _using_the_disk(self) -> Iterator[None]:

@@ -15,8 +15,9 @@ _MISTYPED_URL = re.compile(
 )
 
 
-def open_storage(settings: Settings) -> Storage:
-    return _open(settings, settings.lake, "--lake")
+def open_storage(settings: Settings, *, is_patient: bool = True) -> Storage:
+    """A patient one waits minutes for an S3 that hangs, and another twenty seconds."""
+    return _open(settings, settings.lake, "--lake", is_patient=is_patient)
 
 
 def open_for_landing(settings: Settings) -> Storage:
@@ -33,7 +34,7 @@ def open_source(settings: Settings, location: str) -> Storage:
     return source
 
 
-def _open(settings: Settings, location: str, setting: str) -> Storage:
+def _open(settings: Settings, location: str, setting: str, *, is_patient: bool = True) -> Storage:
     scheme, separator, rest = location.partition("://")
     fix = "Correct --lake, ACKLAKE_LAKE or the lake in the settings" if setting == "--lake" else f"Correct {setting}"
     if not location.strip():
@@ -45,5 +46,5 @@ def _open(settings: Settings, location: str, setting: str) -> Storage:
     if scheme in ("s3", "s3a") and re.fullmatch(r"[\w.-]+(/.*)?", rest):
         from acklake.lake.storage.s3 import S3Storage  # boto3 is slow to import
 
-        return S3Storage(location, settings.s3, setting)
+        return S3Storage(location, settings.s3, setting, is_patient=is_patient)
     raise AcklakeError(f"{safe_to_show(location)} is neither a folder nor s3://bucket/prefix. {fix}.")

@@ -27,13 +27,14 @@ CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END 
 
 
 class S3Storage(Storage):
-    def __init__(self, location: str, settings: S3, setting: str = "--lake") -> None:
+    def __init__(self, location: str, settings: S3, setting: str = "--lake", *, is_patient: bool = True) -> None:
         """`setting` is what messages tell the user to correct."""
         self._setting = setting
         self.bucket, _, prefix = location.partition("://")[2].partition("/")
         self.prefix = f"{prefix.strip('/')}/".lstrip("/")
         self.location = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
-        config = Config(connect_timeout=5, read_timeout=60, retries={"mode": "standard", "max_attempts": 3})
+        read_s, retries = (60, 3) if is_patient else (10, 1)
+        config = Config(connect_timeout=5, read_timeout=read_s, retries={"mode": "standard", "max_attempts": retries})
         try:
             core = botocore.session.Session()
             self._session = boto3.Session(
