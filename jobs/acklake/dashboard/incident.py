@@ -35,7 +35,7 @@ def show(page: Page) -> None:
     if not incidents:
         block("note", "No incident has been recorded.", "info")
         return
-    rows = [vars(each) | {"account_key": each.account_id or each.account} for each in incidents.values()]
+    rows = [vars(each) for each in incidents.values()]
     captions = [f"{title(i.rule)} in {place(vars(i))} ({i.label}, {i.incident_id})" for i in incidents.values()]
     row = choose("Incident", rows, {"id": "incident_id"}, captions)
     if row is None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from acklake.lake.reader import Row
 from acklake.status import queries
 from acklake.status.labels import bounded, duration, percent
-from acklake.status.records import judged_incidents
 from acklake.status.scope import Query, Scope
 from acklake.status.verdict import LEVELS, Verdict, failure_text
 from acklake.text.words import counted, number
@@ -129,14 +128,6 @@ def narrowed(verdict: Verdict, clusters: tuple[str, ...] | None) -> Verdict:
     failures = [row for row in verdict.failures if row["scope"] != "fault_runs" and row["cluster"] in (*clusters, None)]
     unverified = [gap for gap in verdict.unverified if gap.cluster in clusters]
     return replace(verdict, fault_runs=None, drills=None, failures=tuple(failures), unverified=tuple(unverified))
-
-
-def judged(rows: list[Row], verdict: Verdict) -> list[Row]:
-    """Incidents as the dashboard's blocks take them, whose `level` is a colour."""
-    return [
-        vars(incident) | {"level": incident.tone, "label": incident.label, "is_standing": incident.is_standing}
-        for incident in judged_incidents(rows, verdict)
-    ]
 
 
 def headline(verdict: Verdict, labels: Sequence[str]) -> str:
