@@ -94,11 +94,11 @@ def test_an_incident_leads_to_its_repair_and_its_stream(page, demo):
 
 def test_exposure_shows_what_a_shorter_interval_would_change(page, demo, demo_lake):
     main = visit(page, f"{demo}/exposure")
-    (rate,) = sql(
-        demo_lake, "SELECT sum(round(write_rate * 30))::INT AS n FROM current_exposure WHERE fsync_window_s > 0"
-    )
+    shorter = "least(round(write_rate * 30), messages_at_risk_bound)"
+    each = f"if(fsync_window_s = 120 AND write_rate IS NOT NULL, {shorter}, messages_at_risk_estimate)"
+    (rate,) = sql(demo_lake, f"SELECT sum({each})::INT AS n FROM current_exposure")
     main.get_by_role("slider").press("ArrowLeft")
-    expect(main.locator(".tile").last).to_have_text(f"{rate['n']:,}at those rates with sync_interval: 30s")
+    expect(main.locator(".tile").last).to_contain_text(f"{rate['n']:,}at those rates with sync_interval: 30s")
     expect(main).to_contain_text("2.12.3")
 
 

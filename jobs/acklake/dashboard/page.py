@@ -68,7 +68,9 @@ class Page:
         left, middle, right = st.columns(3)
         names = sorted(row.cluster for row in self.verdict.clusters)
         clusters = left.multiselect("Clusters", names, placeholder="All")
-        keys = middle.multiselect("Accounts", sorted(known, key=known.__getitem__), None, known.get, placeholder="All")
+        keys = middle.multiselect(
+            "Accounts", sorted(known, key=known.__getitem__), format_func=known.__getitem__, placeholder="All"
+        )
         accounts = sorted({*keys, *(row["account"] for row in streams if row["account_key"] in keys)})
         with right:
             period = self.dates(self.record)
