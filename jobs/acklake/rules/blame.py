@@ -40,6 +40,10 @@ def _by_consumers(a: Replica, b: Replica, stream: Stream, is_alone: bool) -> Bla
 def _by_limits(a: Replica, b: Replica, is_alone: bool) -> Blame:
     if a.retention.is_reached_by(b.now):
         return None, "a limit may explain it"
+    # A replica that lost some of a subject's messages keeps its older ones for longer.
+    holds_more = a.now.messages > b.now.messages and a.now.removed < b.now.removed
+    if a.retention.max_msgs_per_subject > 1 and not holds_more:
+        return None, "the limit per subject may explain it"
     if b.shed_at_restart:
         return b, "no configured limit explains their removal at its restart"
     if not is_alone:

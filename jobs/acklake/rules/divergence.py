@@ -45,10 +45,8 @@ def lasted(a: Replica, b: Replica) -> bool:
 
 
 def fell_short(a: Replica, b: Replica) -> bool:
-    # Where both have restarted, the log may have gone back and been written anew.
-    has_passed = (
-        a.retention.removes_in_log_order and a.now.last_seq > (b.now if a.restarted and b.restarted else b.was).last_seq
-    )
+    may_be_another_log = b.is_regrouped or (a.restarted and b.restarted)  # after a restore or a power cut
+    has_passed = a.retention.removes_in_log_order and a.now.last_seq > (b.now if may_be_another_log else b.was).last_seq
     return a.now.removed < b.reached_removed and (has_passed or (a.was_running and a.now.removed == a.was.removed))
 
 

@@ -1,7 +1,7 @@
 """How many messages one replica lacks beside another, on a stream that removes messages all the time.
 
 There the count of removals soon passes any damage, so it must show within one capture: in a difference that the moments
-of reading cannot explain. Each capture bounds that difference, and a gap is one whose bounds keep agreeing.
+of reading cannot explain. Each capture bounds that difference, and a gap is one that stays above zero.
 """
 
 from collections.abc import Iterator, Sequence
@@ -78,8 +78,7 @@ def _followed(past: Gap | None, now: Bounds, a: Replica, b: Replica, acked_throu
             gap = past._replace(
                 captures=past.captures + 1, bounds=Bounds(low, high, now.is_proof or past.bounds.is_proof)
             )
-        elif past and (past.is_confirmed or now.is_proof or a.retention.is_bucket):
-            # It lacks fewer as keys are written again, or as the work is done.
+        elif past:  # it lacks fewer as keys are written again, or as the work is done
             gap = past._replace(captures=past.captures + 1, bounds=now)
     elif past and agrees and b.now.last_seq == b.was.last_seq < a.now.last_seq and b.now.messages == b.was.messages:
         gap = past._replace(captures=past.captures + 1)  # it has stalled with what it lacked
@@ -113,15 +112,14 @@ def _under_limits(a: Replica, b: Replica) -> Iterator[Bounds]:
     loses_keys = not retention.trims_the_front and any(after < before for before, after in pairwise(keys))
     falls_idle = a.now.last_seq == a.was.last_seq and a.now.removed > a.was.removed and not retention.removes_by_itself
     is_pruned = loses_keys or falls_idle or unexplained_count(a, UNKNOWN) > 0
-    keeps_its_keys = retention.is_bucket and len(set(filter(known, keys))) == 1
     for x, y in product(looks, _looks(b)):
         bounds = _in_log_order(x, y, retention)
         if x.last_seq > y.last_seq:
             yield bounds._replace(is_proof=True)
         else:
-            yield Bounds(0 if is_pruned else bounds.low, bounds.high, is_proof=keeps_its_keys)
+            yield Bounds(0 if is_pruned else bounds.low, bounds.high)
     if retention.is_bucket and not retention.trims_the_front and not is_pruned and b.now.last_seq >= a.was.last_seq:
-        yield Bounds(a.was.num_subjects - b.now.num_subjects, is_proof=True)  # it has lost none since
+        yield Bounds(a.was.num_subjects - b.now.num_subjects)  # those that it had a capture ago
 
 
 def _in_log_order(x: Look, y: Look, retention: Retention) -> Bounds:
@@ -149,6 +147,8 @@ def _in_a_queue(a: Replica, b: Replica, consumers: Consumers) -> Iterator[Bounds
     delivered = greatest(*(position.now.delivered_seq for copies in consumers for position in copies))
     low, high = least(more_holes, fewer_messages) - skew, greatest(more_holes, fewer_messages) + skew
     yield Bounds(low, high, was_never_delivered(a, b, delivered, acked_by_all(consumers)))
+    if a.was_running and a.now.messages > 0 and a.now.first_seq < b.was.first_seq and not known(a.retention.max_age_s):
+        yield Bounds(1)  # it has lacked the oldest since the capture before
 
     logs_acks = a.retention.policy == "workqueue" and all(each.server.release >= FIRST_TO_LOG_ACKS for each in (a, b))
     tells_its_acks = all({a.name, b.name} <= {each.now.server for each in copies} for copies in consumers)

@@ -91,7 +91,9 @@ class Replica:
         self.leads = not self.detached and (now.leader == self.name or (now.leader is None and now.num_replicas == 1))
         self.restarted = server.restart_round > past.round
         self.created = past.created if self.detached else first_known(now.created, past.created)
-        is_regrouped = bool(now.raft_group and past.raft_group and now.raft_group != past.raft_group)
+        self.is_regrouped = is_regrouped = bool(
+            now.raft_group and past.raft_group and now.raft_group != past.raft_group
+        )
         # The server that takes in an older backup keeps its `created`. No scaling or move takes a leader back.
         went_back = now.last_seq < past.counters.last_seq or (
             now.last_seq == past.counters.last_seq == past.peak.last_seq and now.last_ts > past.peak.last_ts
