@@ -190,6 +190,7 @@ def _replica(of_stream: OfStream, server: str, stream: Json) -> ReplicaRow:
         ),
         offline_peers=[name for peer in group.get("replicas", ()) if peer.get("offline") and (name := _name(peer))],
         earlier_last_seq=stream.get("earlier_last_seq", UNKNOWN),
+        was_at_work=stream.get("at_work"),
         read_again=tuple(Look(**look) for look in stream.get("read_again", ())),
     )
 

@@ -90,6 +90,7 @@ class ReplicaRow(NamedTuple):
     offline_peers: Sequence[str] | None
     earlier_last_seq: int
     read_again: tuple[Look, ...] = ()
+    was_at_work: bool | None = None
 
     @property
     def removed(self) -> int:

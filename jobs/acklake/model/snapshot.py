@@ -169,6 +169,7 @@ class Stream(BaseModel):
     mirror: Source | None = None
     sources: list[Source] = []
     earlier_last_seq: Count | None = None  # the highest in earlier pastes
+    at_work: bool | None = None  # store files: its server had not stopped in order
     read_again: list[Look] | None = None  # ours, and not the server's
 
 

@@ -201,6 +201,47 @@ def a_server_was_killed_between_its_two_logs(stores):
         file(stores, server, "obs/worker/o.dat").write_bytes(consumer_state(522))
 
 
+def go_on_writing(stores, *servers):
+    for server in servers:
+        append(file(stores, server, "2.blk"), record(2, 521) + record(2, 522))
+
+
+@story(
+    ("replica_stalled", "info", ["n1", "n3"], 523, 523, None, []),
+    ("truncated_block", "warning", ["n2"], 523, 523, 1, []),
+)
+def a_running_server_was_copied_in_the_middle_of_a_write(stores):
+    go_on_writing(stores, *SERVERS)
+    append(file(stores, "n2", "2.blk"), record(2, 523)[:30])
+
+
+@story(
+    ("replica_stalled", "info", ["n2"], 521, 522, None, []),
+    ("truncated_block", "warning", ["n2"], 506, 520, 15, ["n1", "n3"]),
+)
+def a_running_server_wrote_its_index_after_its_last_block_was_copied(stores):
+    go_on_writing(stores, "n1", "n3")
+    cut(file(stores, "n2", "2.blk"), 100 * RECORD)
+
+
+@story(
+    ("replica_divergence", "warning", ["n2"], 1, 405, 405, ["n1"]),
+    ("replica_stalled", "info", ["n2", "n3"], 523, 523, None, []),
+    says="A copy of a running server can look like this",
+)
+def a_running_server_dropped_its_first_block_after_its_last_was_copied(stores):
+    configure(stores, max_msgs=523)
+    go_on_writing(stores, *SERVERS)
+    append(file(stores, "n1", "2.blk"), record(2, 523))
+    file(stores, "n2", "1.blk").unlink()
+
+
+@story(("truncated_block", "critical", ["n2"], 101, 405, 305, ["n1", "n3"]))
+def an_older_block_of_a_running_server_is_cut_off(stores):
+    go_on_writing(stores, *SERVERS)
+    cut(file(stores, "n2", "1.blk"), 100 * RECORD + 5)
+
+
 @story(("unobserved", "warning", [], None, None, None, []), says="Only 1 of the 3 copies of ORDERS")
 def a_single_sound_copy(stores):
     remove(stores, "n1", "n3")

@@ -50,6 +50,10 @@ def _captures(stores: StoreSet, cluster: str, rejects: list[Reject]) -> Iterator
         readings += [reading] if streams else []
         for server, stream in streams.items():
             accounts[server].setdefault(account, Account(name=account)).stream_detail.append(stream)
+    for held in accounts.values():
+        of_server = [stream for each in held.values() for stream in each.stream_detail]
+        for stream in of_server if any(each.at_work for each in of_server) else ():
+            stream.at_work = True
     if readings:
         records = [
             ServerRecord(server=server, jsz=Jsz(account_details=list(held.values())))
@@ -79,6 +83,10 @@ def _read_stream(
             streams[server] = Stream(
                 name=name, created=created, config=folder.meta.config, state=copy.state(), consumer_detail=consumers
             )
+        # An index that was copied after its blocks looks current, so the other copies tell too.
+        at_work = {server for server, copy in copies.items() if copy.is_past_its_index}
+        for server in copies if at_work and len(at_work) >= len(copies) - 1 else at_work:
+            streams[server].at_work = True
         rows = side_by_side(list(copies.values())) if copies else ()
         spans = list(spans_of(list(copies), rows))
     # No message has the sequence 0.

@@ -37,6 +37,7 @@ class StreamCopy:
         self._gaps = Gaps(self._scan, meta.config, self._live.front(len(self._scan.tombstones)))
         self.idle_damage += self._gaps.idle_damage
         self.bytes_read = self._scan.bytes
+        self.is_past_its_index = self.bytes_read > 0 and not self._scan.index_is_current
         self.last_seq = max([self._scan.last_seq, *(int(lost.seqs[-1]) for lost in self._gaps.lost)])
 
     def state(self) -> StreamState:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from acklake.facts.numbers import greatest, known
+from acklake.facts.numbers import UNKNOWN, greatest, known
 from acklake.facts.rows import ContentRow
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
@@ -26,6 +26,7 @@ class Piece:
     replica: Replica
     fault: str | None = None  # the rule that it falls under
     is_proven: bool = True
+    copying_explains: bool = False
     suppliers: frozenset[str] = frozenset()  # the copies that can supply the span
 
     @property
@@ -48,6 +49,7 @@ def pieces_of(stream: Stream) -> list[Piece]:
     lacked: Counter[str] = Counter()
     for piece in pieces:
         lacked[piece.replica.name] += piece.row.messages if piece.row.state == "lacking" else 0
+    held_to = {piece.replica.name: piece.row.to_seq for piece in sorted(pieces, key=_end) if piece.row.state == "held"}
     for span in spans.values():
         for piece in span:
             if piece.row.state in DAMAGE:
@@ -56,10 +58,26 @@ def pieces_of(stream: Stream) -> list[Piece]:
                 _judge_gap(piece, span, lacked[piece.replica.name])
             elif piece.row.state == "removed" and _is_overtaken(piece, span, marred):
                 piece.fault, piece.is_proven = "replica_divergence", False
+            if piece.fault and _copying_explains(piece, span, held_to.get(piece.replica.name, 0)):
+                piece.is_proven, piece.copying_explains = False, True
         suppliers = frozenset(piece.replica.name for piece in span if _can_supply(piece))
         for piece in span:
             piece.suppliers = suppliers
     return pieces
+
+
+def _end(piece: Piece) -> int:
+    return piece.row.to_seq
+
+
+def _copying_explains(piece: Piece, span: Sequence[Piece], held_to: int) -> bool:
+    """The files of a running server are copied at different moments. So its last block can end early, and a block can
+    be gone while the writes that emptied it are not in the copy."""
+    row, now, retention = piece.row, piece.replica.now, piece.replica.retention
+    is_the_end = row.state in ("cut_off", "lacking") and row.from_seq > held_to
+    is_at_a_limit = any(retention.may_have_trimmed(each.replica.now, UNKNOWN) for each in span)
+    is_removable = retention.removes_all_the_time or (is_at_a_limit and row.to_seq < now.first_seq)
+    return bool(now.was_at_work) and (is_the_end or (row.state == "lacking" and is_removable))
 
 
 def _judge_gap(piece: Piece, span: Sequence[Piece], lacked: int) -> None:

@@ -12,6 +12,7 @@ from acklake.rules.state.spans import Extent
 from acklake.rules.state.streams import Stream
 
 PLACES_NAMED = 4
+COPIED_AT_WORK = " A copy of a running server can look like this, so stop the server and copy it again."
 
 
 @stream_rule("corrupt_record")
@@ -64,9 +65,10 @@ class Fault:
         is_proven = any(piece.is_proven for piece in faulty)
         messages = sum({piece.row.from_seq: piece.row.messages for piece in faulty}.values())
         on_none = any(piece.row.messages > 0 and not piece.suppliers for piece in faulty)
+        doubt = COPIED_AT_WORK if all(piece.copying_explains for piece in faulty) else ""
         return Finding(
             CRITICAL if is_proven and messages else WARNING,
-            f"{statement}; {self._wholeness}.",
+            f"{statement}; {self._wholeness}.{doubt}",
             proven=is_proven,
             servers=self.servers,
             trusted=self._whole,
@@ -162,10 +164,11 @@ def consumer_ahead_of_copies(stream: Stream) -> Iterator[Finding]:
                 severity, reading = WARNING, "so that copy seems to have gone backwards"
             else:
                 severity, reading = INFO, "as it can be when a server is stopped at work. Another copy has the rest"
+            doubt = COPIED_AT_WORK if severity > INFO and position.replica.now.was_at_work else ""
             yield Finding(
                 severity,
                 f"Consumer {now.consumer} is at sequence {now.delivered_seq:,} while {stream.name} ends at {end:,} on "
-                f"{AT_FAULT}, {reading}.",
+                f"{AT_FAULT}, {reading}.{doubt}",
                 proven=False,
                 consumer=now.consumer,
                 servers=[now.server],
