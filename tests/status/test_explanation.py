@@ -93,11 +93,11 @@ def test_a_consumers_position_is_given_as_of_its_capture(rolled_back):
     assert Description(rolled_back).consumers[0].startswith("behind: 100/100 at 00:21:40.")
 
 
-@pytest.mark.parametrize(("last_delivered_at", "is_told"), [(None, True), (at(1600), False)])
+@pytest.mark.parametrize(("last_delivered_at", "is_told"), [(None, True), (at(1995), True), (at(2000), False)])
 def test_a_consumer_that_kept_its_position_is_said_to_miss_new_messages(last_delivered_at, is_told):
     worker = position(790)
     worker["delivered"]["last_active"] = last_delivered_at
-    rounds = story("lab", WHOLE, held(1, 500, restarted=True, consumers=[worker]))
+    rounds = story("lab", WHOLE, held(1, 500, restarted=True, consumers=[worker]), step_s=500)
     (consumer,) = explained(reader_of(rounds), "sequence_regression").consumers
     assert consumer.effect.endswith("it is never given the new messages up to 790") == is_told
 

@@ -1,6 +1,7 @@
 """Where a stream's consumers stood. A capture gives a position at its own time, and nothing between two."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from acklake.lake.reader import Row
 from acklake.status.explanation.captures import Capture
@@ -54,11 +55,12 @@ def _of_a_loss(incident: Incident, capture: Capture | None, position: Row | None
 
 def _beyond_the_end(incident: Incident, capture: Capture | None, position: Row | None) -> str:
     """One that still delivers can seem ahead, only because it is read after its stream."""
-    if not (capture and position and capture.replicas and incident.window_to):
+    if not (capture and position and capture.replicas and position["observed_at"]):
         return ""
     delivered, end = position["delivered_seq"] or 0, max(row["last_seq"] or 0 for row in capture.replicas)
-    has_delivered_since = position["last_delivered_at"] and position["last_delivered_at"] > incident.window_to
-    if delivered <= end or has_delivered_since or incident.rule not in ("sequence_regression", "acked_loss"):
+    quiet_from = position["observed_at"] - timedelta(seconds=1)
+    is_delivering = position["last_delivered_at"] and position["last_delivered_at"] > quiet_from
+    if delivered <= end or is_delivering or incident.rule not in ("sequence_regression", "acked_loss"):
         return ""
     return (
         f". At {moment(capture.at)} it stood at {delivered:,} and the stream ended at {end:,}, so unless it was moved "
