@@ -18,7 +18,7 @@ SELECT * FROM server_events
 WHERE cluster = $cluster
     AND (stream IS NULL OR stream = $stream AND (account IS NULL OR account IN ($account, $account_id)))
     AND ("at" BETWEEN $since::TIMESTAMPTZ AND $until::TIMESTAMPTZ OR "at" IS NULL AND capture_id = $opened_by)
-ORDER BY abs(epoch("at") - epoch($until)), kind, server LIMIT 200
+ORDER BY abs(epoch("at") - epoch($until::TIMESTAMPTZ)), kind, server LIMIT 200
 """
 OF_SERVERS = {
     "start": "started",
