@@ -32,7 +32,12 @@ def tables_from(captures, **rows):
     with tempfile.TemporaryDirectory() as folder:
         storage = FolderStorage(Path(folder))
         manifests = [land(storage, capture)[0] for capture in captures]
-        tables = judge_in_process(storage, manifests, plan_batch(manifests, {}, lambda *_: []), Settings())
+        tables = judge_in_process(
+            storage,
+            manifests,
+            plan_batch([each for each in manifests if each.kind == "snapshot"], {}, lambda *_: []),
+            Settings(),
+        )
     lake = MadeUpLake()
     lake.rows.update(rows, captures=[manifest.model_dump() for manifest in manifests])
     return tables | {table: lake.arrow(table) for table in list(lake.rows)}

@@ -18,12 +18,13 @@ NO_ALARM = ("fsync_exposure", "known_bug", "unobserved", "unverified_restart")
 
 @dataclass
 class Judged:
-    """One cluster's rows, oldest first."""
+    """One cluster's rows, oldest first. Those of logs have the round 0."""
 
     findings: list
     incidents: list
     health: list
     servers: list
+    events: list
 
     @property
     def alarms(self):
@@ -46,18 +47,23 @@ def judge_landed(lake, **options):
 
 
 def _judge(storage, manifests, *, rules_may_fail=False, **settings):
-    batch = plan_batch(manifests, {}, lambda *_: [])
+    batch = plan_batch([each for each in manifests if each.kind == "snapshot"], {}, lambda *_: [])
     tables = judge_in_process(storage, manifests, batch, Settings(**settings))
     assert_contracts(tables)
     rounds = {row["capture_id"]: row["round"] for row in batch.rounds}
-    clusters = defaultdict(lambda: Judged([], [], [], []))
+    clusters = defaultdict(lambda: Judged([], [], [], [], []))
     for field, table, capture in (
         ("findings", "findings", "capture_id"),
         ("incidents", "incidents", "opened_by"),
         ("health", "stream_health", "capture_id"),
         ("servers", "server_states", "capture_id"),
+        ("events", "server_events", "capture_id"),
     ):
-        rows = [row | {"round": rounds[row[capture]]} for row in tables[table].to_pylist()] if table in tables else []
+        rows = (
+            [row | {"round": rounds.get(row[capture], 0)} for row in tables[table].to_pylist()]
+            if table in tables
+            else []
+        )
         for row in sorted(rows, key=lambda row: row["round"]):
             getattr(clusters[row["cluster"]], field).append(row)
     failures = [

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from acklake.capture.histories import jepsen
 from acklake.capture.ledgers import ledger_file
+from acklake.capture.logs.lines import share_of_log
 from acklake.capture.saved import audit, replies
+from acklake.capture.saved.saved_file import read_saved_file
 from acklake.capture.stores import folders, layout
 from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import Capture, Reject
@@ -18,15 +20,24 @@ MAX_NAME_BYTES = 255
 
 
 def read_evidence(
-    paths: Sequence[Path], workdir: Path, cluster: str | None = None, run_options: jepsen.RunOptions | None = None
+    paths: Sequence[Path],
+    workdir: Path,
+    cluster: str | None = None,
+    run_options: jepsen.RunOptions | None = None,
+    logs: list[Path] | None = None,
 ) -> Iterator[Capture]:
-    """Every capture in `paths`. Their files may lie in `workdir`, which must outlive them."""
+    """Every capture in `paths`. Their files may lie in `workdir`, which must outlive them.
+
+    Servers' logs are added to `logs`, to be read once the captures that place them have landed.
+    """
     for path in paths:
         if not path.exists():
             raise AcklakeError(f"{path} does not exist. Check the path; a URL starts with http:// or nats://.")
     search = _Search(workdir, cluster, run_options or jepsen.RunOptions())
     for path in paths:
         yield from search.visit(path)
+    if logs is not None:
+        logs += search.logs
     yield from folders.read_stores(search.stream_folders, cluster, given=paths, unpacked=search.unpacked)
     beside_stores = bool(search.stream_folders)
     files = _under_readable_names(search.other_files, workdir)
@@ -58,6 +69,7 @@ class _Search:
         self.run_options = run_options
         self.other_files: list[Path] = []
         self.stream_folders: list[Path] = []
+        self.logs: list[Path] = []
         self.unpacked: dict[Path, Path] = {}  # the archive that each temporary folder came from
         self._seen: set[Path] = set()
 
@@ -80,7 +92,10 @@ class _Search:
             elif path.is_file() and ledger_file.is_ledger_file(path):
                 yield ledger_file.ledger_capture(path, self.cluster)
             elif path.is_file():
-                self.other_files.append(path)
+                share = share_of_log(path)  # a paste can hold some lines of a log beside other evidence
+                self.logs += [path] if share else []
+                if not share or (share < 1 and not read_saved_file(path).why_unread):
+                    self.other_files.append(path)
         except (FormatError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             yield Capture("unreadable", "file", rejects=(Reject(source=readable(path.name), reason=reason),))

@@ -39,7 +39,7 @@ def snapshot_capture(
         live=live,
         files={SNAPSHOT_FILE: packed_lines(servers)},
         rejects=tuple(rejects),
-        identifying={} if live else {SNAPSHOT_FILE: _packed(map(identifying_json, servers))},
+        identifying={} if live else {SNAPSHOT_FILE: packed(map(identifying_json, servers))},
     )
 
 
@@ -106,10 +106,10 @@ def _in_order(record: ServerRecord) -> ServerRecord:
 
 
 def packed_lines(records: Iterable[BaseModel]) -> bytes:
-    return _packed(record.model_dump_json(exclude_none=True) for record in records)
+    return packed(record.model_dump_json(exclude_none=True) for record in records)
 
 
-def _packed(lines: Iterable[str]) -> bytes:
+def packed(lines: Iterable[str]) -> bytes:
     packed = gzip.compress("".join(f"{line}\n" for line in lines).encode(), compresslevel=6, mtime=0)
     # Byte 9 names the operating system, and differs between platforms and Python versions.
     return packed[:9] + b"\xff" + packed[10:]

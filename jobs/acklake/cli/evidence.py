@@ -8,8 +8,9 @@ import typer
 
 from acklake.cli import options
 from acklake.cli.flag_groups import connection_flags, run_flags, with_flags
-from acklake.cli.options import ClusterName, Config, Format, FormatOption, Lake, Suites
+from acklake.cli.options import ClusterName, Config, Format, FormatOption, Lake, Suites, Timezone
 from acklake.errors import AcklakeError
+from acklake.text.zones import parse_zone
 
 if TYPE_CHECKING:
     from acklake.capture.histories.jepsen import RunOptions
@@ -66,19 +67,22 @@ def collect(
 
 @with_flags(run_options=run_flags)
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or archives.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders, archives, or - for stdin.")],
     cluster: ClusterName = None,
+    timezone: Timezone = None,
     lake: Lake = None,
     config: Config = None,
     output: FormatOption = Format.TEXT,
     *,
     run_options: "RunOptions",
 ) -> None:
-    """Add saved evidence to the lake: monitoring replies, audit archives, stream info, ledgers, Jepsen runs."""
+    """Add saved evidence to the lake: monitoring replies, audit archives, stream info, logs, ledgers, Jepsen runs."""
     from acklake.lake.withdrawn import is_set_aside
     from acklake.pipeline import capture
 
-    landed = capture.import_files(options.settings(config, lake=lake), paths, cluster, run_options)
+    landed = capture.import_files(
+        options.settings(config, lake=lake), paths, cluster, run_options, parse_zone(timezone)
+    )
     if not any(is_set_aside(item.manifest) for item in landed):
         capture.require_evidence([item.manifest for item in landed], paths)
     print_landed(landed, output)
@@ -96,6 +100,7 @@ def check(
         list[str] | None, typer.Argument(metavar="INPUT...", help="URLs, configured clusters, files or folders.")
     ] = None,
     cluster: ClusterName = None,
+    timezone: Timezone = None,
     rounds: Annotated[int, typer.Option(min=1, max=1000, help="How many captures to take of a live cluster.")] = 3,
     interval: Annotated[str, typer.Option(help="The time between them.")] = "2s",
     suites: Suites = None,
@@ -117,7 +122,14 @@ def check(
     targets = capture.live_targets(settings, live, cluster, connection) if live or connection.urls or not paths else []
     pause = options.duration(interval, "--interval").total_seconds()
     result = step.check(
-        settings, targets, paths, cluster=cluster, run_options=run_options, rounds=rounds, interval_s=pause
+        settings,
+        targets,
+        paths,
+        cluster=cluster,
+        run_options=run_options,
+        rounds=rounds,
+        interval_s=pause,
+        zone=parse_zone(timezone),
     )
     verdict = result.verdict
     if output is Format.JSON:
@@ -151,6 +163,9 @@ def print_landed(landed: list["Landed"], output: Format) -> None:
             streams = item.manifest.details["streams"]
             acks = f"{counted(sum(row['acks'] for row in streams), 'ack')} on {counted(len(streams), 'stream')}"
             print(plain(f"A ledger of {acks}, for {item.manifest.cluster or 'no cluster'}."))
+        if item.manifest.kind == "log":
+            server, events = (item.manifest.details[name] for name in ("server", "events"))
+            print(plain(f"A log of {server} in {item.manifest.cluster}, with {counted(events, 'event')}."))
         _print_readings(item)
     new = sum(item.is_new for item in landed)
     known = f" ({len(landed) - new} in the lake already)" if new < len(landed) else ""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from acklake.cli import options
-from acklake.cli.options import Config, Format, FormatOption, Lake
+from acklake.cli.options import Config, Format, FormatOption, Lake, Timezone
 from acklake.errors import AcklakeError
 
 
@@ -14,11 +14,12 @@ def sweep(
     sources: Annotated[
         list[str] | None, typer.Argument(metavar="[FOLDER or s3://PREFIX]...", help="Default: sweep.sources.")
     ] = None,
+    timezone: Timezone = None,
     lake: Lake = None,
     config: Config = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Add the fault-test runs that are new in some folders or S3 prefixes."""
+    """Add the fault-test runs and the server logs that are new in some folders or S3 prefixes."""
     from acklake.cli.evidence import print_landed
     from acklake.pipeline import sweep as step
 
@@ -28,7 +29,7 @@ def sweep(
     landed, failures = [], []
     for source in sources:
         try:
-            landed += step.sweep(settings, source)
+            landed += step.sweep(settings, source, timezone)
         except AcklakeError as error:
             failures.append(error)
     if len(failures) < len(sources):

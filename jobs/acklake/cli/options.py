@@ -26,6 +26,7 @@ Lake = Annotated[str | None, typer.Option(help="A folder, or s3://bucket/prefix.
 Config = Annotated[Path | None, typer.Option(help="The settings file. Default: ./acklake.toml.")]
 Suites = Annotated[Path | None, typer.Option(help="A folder of suites that replace or add to acklake's own.")]
 ClusterName = Annotated[str | None, typer.Option("--cluster", help="The cluster's name, in place of its own.")]
+Timezone = Annotated[str | None, typer.Option(help="That of the times in server logs, such as UTC or Europe/Berlin.")]
 
 LONGEST_NS = 1000 * 365 * 86400 * 10**9  # dates end with the year 9999
 

@@ -232,6 +232,13 @@ class EventRow(NamedTuple):
     account: str | None
     stream: str | None
     user: str | None
+    last_at: Instant = UNKNOWN
+    consumer: str | None = None
+    raft_group: str | None = None
+    detail: str | None = None
+    messages: int = UNKNOWN
+    seq: int = UNKNOWN
+    last_seq: int = UNKNOWN
 
 
 class WatchedRow(NamedTuple):

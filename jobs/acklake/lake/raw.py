@@ -16,7 +16,7 @@ from acklake.lake.storage.base import Storage
 from acklake.model import drill
 from acklake.model.snapshot import ServerRecord
 
-Kind = Literal["snapshot", "history", "ledger", "unreadable"]
+Kind = Literal["snapshot", "history", "ledger", "log", "unreadable"]
 ACKS_FILE = "acks.jsonl.gz"  # of a ledger: a model.readings.Ack per line
 LEDGER_PREFIX = "ledger-"  # of a ledger's id, which tells its rows from a snapshot's in any table
 

@@ -1,10 +1,13 @@
 """Step 1: the outside world into the lake. No Spark, and no lease."""
 
 import re
+import shutil
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from pathlib import Path
 
 from acklake.capture.clusters.assignment import assign
@@ -12,6 +15,8 @@ from acklake.capture.clusters.register import Register
 from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import RunOptions
 from acklake.capture.live import is_url, survey_servers
+from acklake.capture.logs.known import known_servers
+from acklake.capture.logs.placing import LogOptions, log_captures
 from acklake.capture.probes.probing import Probing
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture, server_records
@@ -121,10 +126,14 @@ def look_at_domains(storage: Storage, target: Target) -> list[Capture]:
 
 
 def import_files(
-    settings: Settings, paths: Sequence[Path], cluster: str | None = None, run_options: RunOptions | None = None
+    settings: Settings,
+    paths: Sequence[Path],
+    cluster: str | None = None,
+    run_options: RunOptions | None = None,
+    zone: tzinfo | None = None,
 ) -> list[Landed]:
     """Saved evidence as captures. What cannot be read lands too, for `rejects`."""
-    return land_files(open_for_landing(settings), paths, cluster, run_options, likely=settings.clusters)
+    return land_files(open_for_landing(settings), paths, cluster, run_options, likely=settings.clusters, zone=zone)
 
 
 def land_files(
@@ -135,15 +144,18 @@ def land_files(
     *,
     likely: Collection[str] = (),
     otherwise: Collection[str] = (),
+    zone: tzinfo | None = None,
+    needs_zone: bool = True,
 ) -> list[Landed]:
     """A ledger names no cluster. It takes the only one that is `likely`, in the other files, or known `otherwise`."""
     _require_a_name(cluster)
     _refuse_addresses(paths)
     register = Register(storage)
     ledgers: list[Capture] = []
+    logs: list[Path] = []
 
     def all_but_ledgers(workdir: Path) -> Iterator[Capture]:
-        for capture in read_evidence(paths, workdir, cluster, run_options):
+        for capture in read_evidence([_spooled(path, workdir) for path in paths], workdir, cluster, run_options, logs):
             if capture.kind == "ledger":
                 ledgers.append(capture)
             else:
@@ -151,6 +163,8 @@ def land_files(
 
     with tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
         landed = land_all(storage, all_but_ledgers(Path(workdir)))
+        given_with = _clusters_of(item.manifest for item in landed)
+        landed += land_logs(storage, logs, LogOptions(cluster, zone, likely, needs_zone, given_with))
     if ledgers and not cluster:
         names = set(likely) if len(likely) == 1 else _clusters_of(item.manifest for item in landed)
         names = names or set(likely or otherwise) or _clusters_in_lake(storage)
@@ -161,6 +175,19 @@ def land_files(
             capture_id = item.manifest.capture_id
             put_state(storage, "unchecked_ledgers", capture_id, {"capture_id": capture_id, "cluster": cluster})
     return landed
+
+
+def land_logs(storage: Storage, paths: Sequence[Path], options: LogOptions) -> list[Landed]:
+    return land_all(storage, log_captures(paths, known_servers(storage), options)) if paths else []
+
+
+def _spooled(path: Path, workdir: Path) -> Path:
+    """Standard input as a file, since its kind is told by a first reading."""
+    if str(path) != "-":
+        return path
+    with (workdir / "stdin").open("ab") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    return workdir / "stdin"
 
 
 def _refuse_addresses(paths: Sequence[Path]) -> None:
@@ -217,6 +244,6 @@ def require_evidence(manifests: Sequence[Manifest], paths: Sequence[Path]) -> No
         raise AcklakeError(f"{rejects[0].source}: {rejects[0].reason.rstrip('.')}.{others}")
     raise AcklakeError(
         f"There is no evidence in {', '.join(map(str, paths))}. "
-        "Give saved /jsz replies, an audit archive, `nats stream info` output, store folders, a ledger "
+        "Give saved /jsz replies, an audit archive, `nats stream info` output, server logs, store folders, a ledger "
         "or a finished Jepsen run."
     )

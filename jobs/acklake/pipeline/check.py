@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ from acklake.lake.raw import Capture, Manifest, server_records
 from acklake.lake.reader import Reader, Row
 from acklake.lake.schemas import schemas
 from acklake.lake.storage.base import FolderStorage, Storage
+from acklake.model.logs import LOG_PREFIX
 from acklake.pipeline.capture import Target, land_all, land_files, look_at_domains, require_evidence
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.bookkeeping import bookkeeping_rows
@@ -44,12 +46,12 @@ NO_PROBE = (
     "The ledger is held against the counters alone, which miss a loss that new writes have covered. "
     "To look its acks up, give the name of a configured cluster that has a probe."
 )
-FINDINGS = """
+FINDINGS = f"""
 SELECT f.* EXCLUDE (created, is_loss), i.last_good_at, i.opened_at
 FROM findings AS f
 LEFT JOIN stored_incidents AS i USING (incident_id)
 WHERE f.capture_id = i.shown_by OR f.run_id IS NOT NULL OR f.capture_id IN (SELECT capture_id FROM ledgers)
-    OR (f.severity = 'info' AND f.rule = 'stream_vanished')
+    OR (f.severity = 'info' AND (f.rule = 'stream_vanished' OR starts_with(f.capture_id, '{LOG_PREFIX}')))
     OR (f.severity = 'info' AND f.capture_id IN (SELECT capture_id FROM latest_captures))
 ORDER BY list_position(['critical', 'warning', 'info'], f.severity),
     f.cluster, f.account NULLS LAST, f.stream, f.rule, f.consumer
@@ -78,6 +80,7 @@ def check(
     run_options: RunOptions | None = None,
     rounds: int = 3,
     interval_s: float = 3,
+    zone: tzinfo | None = None,
 ) -> CheckResult:
     expectations = load_expectations(settings.suites)
     with tempfile.TemporaryDirectory(prefix="acklake-") as folder, ThreadPoolExecutor() as pool, ExitStack() as stack:
@@ -87,7 +90,9 @@ def check(
             place: look_at_domains(storage, target) for place, target in enumerate(targets) if target.name is None
         }
         names = {name for each in targets if (name := each.name)} | {str(own.cluster) for own, *_ in unnamed.values()}
-        files = land_files(storage, paths, cluster, run_options, likely=names, otherwise=settings.clusters)
+        files = land_files(
+            storage, paths, cluster, run_options, likely=names, otherwise=settings.clusters, zone=zone, needs_zone=False
+        )
         manifests = [landed.manifest for landed in files]
         if not targets:
             require_evidence(manifests, paths)
@@ -142,13 +147,13 @@ def _judge(
     tables = {table: _table(table, rows) for table, rows in bookkeeping_rows(manifests).items()}
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
     batch = plan_batch(snapshots, {}, lambda *_: [])
-    if snapshots:
-        tables |= judge_in_process(storage, snapshots, batch, settings)
+    tables |= judge_in_process(storage, manifests, batch, settings)
     newest = [row["capture_id"] for row in batch.rounds if row["round"] == row["last_round"]]
+    newest = newest or [manifest.capture_id for manifest in manifests if manifest.kind == "log"]
     if not any(manifest.kind in ("history", "ledger") for manifest in manifests):
         return tables, newest
     ledgers = plan_ledgers(manifests, Reader(lambda _: None), {})
-    # With no snapshot, a ledger is what makes the suites on clusters apply.
+    # With no snapshot, a log or a ledger is what makes the suites on clusters apply.
     return _with_histories_and_ledgers(spark(), storage, manifests, ledgers, tables), newest or ledgers.judged
 
 

@@ -58,7 +58,9 @@ def expired_rows(reader: Reader, days: float | None) -> ExpiredRows:
     reasons: defaultdict[str, list[str]] = defaultdict(list)
     for table, schema in schemas().items():
         if "day" in schema.partition_by and _has_column(reader, table, "day"):
-            reasons[table].append(f"day < {before} AND NOT {of_captures(newest)}")
+            # What logs show is judged anew from these few rows whenever another log comes.
+            but_logs = " AND source <> 'log'" if table == "server_events" else ""
+            reasons[table].append(f"day < {before} AND NOT {of_captures(newest)}{but_logs}")
     for table, (key, kinds) in DETAIL.items():
         reasons[table].append(of_captures((row["capture_id"] for row in files if row["kind"] in kinds), key))
     if _has_column(reader, "publish_acks", "source"):

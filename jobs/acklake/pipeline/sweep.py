@@ -1,8 +1,9 @@
-"""Lands the fault-test runs that have turned up in a folder or under an S3 prefix. No Spark, and no lease."""
+"""Lands the fault-test runs and servers' logs that have turned up in a folder or under an S3 prefix. No Spark."""
 
 import hashlib
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,25 +12,30 @@ from pathlib import Path, PurePosixPath
 
 from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import HISTORY_NAMES, LINK_NAMES
+from acklake.capture.logs.lines import share_of_log
+from acklake.capture.logs.placing import NO_ZONE, LogOptions
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Reject
 from acklake.lake.state import get_state, put_state
 from acklake.lake.storage.base import Entry, FolderStorage, Storage
 from acklake.lake.storage.location import open_for_landing, open_source
 from acklake.model.drill import SOURCE
-from acklake.pipeline.capture import Landed, land_all
+from acklake.pipeline.capture import Landed, land_all, land_logs
 from acklake.settings import Settings
 from acklake.text.words import readable
+from acklake.text.zones import parse_zone
 
 log = logging.getLogger(__name__)
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2")
 HISTORY_SUFFIXES = (".edn", ".edn.gz", ".json", ".json.gz")
+LOG_NAME = re.compile(r"\.log\b")
+OF_A_TEST = (*HISTORY_NAMES, "jepsen.log", "test.jepsen")  # the last two are there while it runs
 NOT_UTF_8 = "its key is not UTF-8, so it cannot be fetched; upload it under another name"
 OF_A_CLUSTER = ("snapshot", "ledger")  # a test's files can hold these, and they are not to pass for production's
 
 
-def sweep(settings: Settings, location: str) -> list[Landed]:
+def sweep(settings: Settings, location: str, timezone: str | None = None) -> list[Landed]:
     """A run is read once, and again only if its files change."""
     if location.startswith("s3") and "://" in location and readable(location) != location:
         raise AcklakeError(f"{readable(location)} is not UTF-8, as a prefix on S3 must be. Correct sweep.sources.")
@@ -38,8 +44,10 @@ def sweep(settings: Settings, location: str) -> list[Landed]:
     record = _digest(source.location)
     seen = set((get_state(lake, "swept", record) or {}).get("runs", []))
     settled = datetime.now(UTC) - timedelta(seconds=settings.sweep.quiet_s)
-    landed: list[Landed] = []
-    for run, files in _runs(source.entries()).items():
+    entries = source.entries()
+    options = LogOptions(zone=parse_zone(timezone or settings.sweep.timezone), likely=settings.clusters)
+    landed = _sweep_logs(source, entries, lake, options)
+    for run, files in _runs(entries).items():
         fingerprint = _digest([(file.key, file.size, file.modified_at.timestamp()) for file in files])
         if fingerprint in seen:
             continue
@@ -56,14 +64,55 @@ def sweep(settings: Settings, location: str) -> list[Landed]:
     return landed
 
 
+def _sweep_logs(source: Storage, entries: list[Entry], lake: Storage, options: LogOptions) -> list[Landed]:
+    """A folder's logs are read together, also while they grow: an older file may be the one that names the server."""
+    folders, record = _logs(entries), _digest((source.location, "logs"))
+    marks = {
+        _digest([options.zone, *((file.key, file.size, file.modified_at.timestamp()) for file in files)]): files
+        for files in folders.values()
+    }
+    seen = (get_state(lake, "swept", record) or {}).get("logs", []) if marks else []
+    if not (changed := [file for mark, files in marks.items() if mark not in seen for file in files]):
+        return []
+    with _on_disk(source, PurePosixPath(), changed) as (root, lost):
+        paths = [path for file in changed if (path := root / file.key).exists() and share_of_log(path)]
+        landed = land_logs(lake, paths, options)
+    landed += land_all(lake, [Capture("unreadable", "file", rejects=lost)] if lost else [])
+    rejects = [reject for item in landed for reject in item.manifest.rejects]
+    for reject in rejects:
+        log.warning("%s: %s", reject.source, reject.reason)
+    if all(reject.reason != NO_ZONE for reject in rejects):  # the next capture may settle it
+        put_state(lake, "swept", record, {"source": readable(source.location), "logs": sorted(marks)})
+    return landed
+
+
+def _logs(entries: list[Entry]) -> dict[PurePosixPath, list[Entry]]:
+    """By folder. Those of a fault test are not to pass for production's."""
+    paths = _visible(entries)
+    tests = {path.parent for path in paths.values() if path.name in OF_A_TEST}
+    folders: dict[PurePosixPath, list[Entry]] = {}
+    for entry, path in paths.items():
+        if LOG_NAME.search(path.name) and not path.name.endswith(ARCHIVE_SUFFIXES) and tests.isdisjoint(path.parents):
+            folders.setdefault(path.parent, []).append(entry)
+    return folders
+
+
+def _visible(entries: list[Entry]) -> dict[Entry, PurePosixPath]:
+    """Without hidden files, and keys that would lead out of the folder into which they are fetched."""
+    paths = {entry: PurePosixPath(entry.key) for entry in entries}
+    return {
+        entry: path
+        for entry, path in paths.items()
+        if not (path.is_absolute() or any(part.startswith(".") for part in path.parts))
+    }
+
+
 def _runs(entries: list[Entry]) -> dict[PurePosixPath, list[Entry]]:
     """The files of each folder that holds a history, and each archive or history that lies alone."""
-    paths = {entry: PurePosixPath(entry.key) for entry in entries}
+    paths = _visible(entries)
     folders = {path.parent for path in paths.values() if path.name in HISTORY_NAMES}
     runs: dict[PurePosixPath, list[Entry]] = {}
     for entry, path in paths.items():
-        if path.is_absolute() or any(part.startswith(".") for part in path.parts):
-            continue  # hidden, or a key that would lead out of the folder into which it is fetched
         if folder := next((parent for parent in reversed(path.parents) if parent in folders), None):
             runs.setdefault(folder, []).append(entry)
         elif path.name.endswith(ARCHIVE_SUFFIXES) or ("history" in path.name and path.name.endswith(HISTORY_SUFFIXES)):

@@ -162,7 +162,7 @@ def track(
         else:
             still_open.append(incident)
     for finding in findings:
-        row = _finding_row(finding, sighting)
+        row = finding_row(finding, sighting)
         if finding.severity > INFO:
             place = None if finding.is_recurrence else next(_places(still_open, finding, sighting), None)
             if place is None:
@@ -215,7 +215,7 @@ def _places(incidents: Sequence[OpenIncident], finding: Finding, sighting: Sight
             yield place
 
 
-def _finding_row(finding: Finding, sighting: Sighting) -> FindingRow:
+def finding_row(finding: Finding, sighting: Sighting) -> FindingRow:
     snapshot = sighting.snapshot
     return FindingRow(
         capture_id=snapshot.capture_id,

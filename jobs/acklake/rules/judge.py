@@ -15,6 +15,7 @@ from acklake.facts.flatten import Snapshot
 from acklake.facts.rows import ClusterFact, ServerRow, StreamFact
 from acklake.rules.accounts import by_account
 from acklake.rules.state.cluster import Totals
+from acklake.rules.state.logged import Logged
 from acklake.rules.state.policy import Policy
 from acklake.rules.state.servers import Round
 from acklake.rules.step import ClusterState, Judged, StreamState, step_cluster, step_stream
@@ -24,6 +25,7 @@ class Series(NamedTuple):
     snapshots: list[Snapshot]  # in order
     after_round: int = 0
     state: ClusterState = ClusterState()
+    logged: Logged = Logged()
 
 
 class StateRow(NamedTuple):
@@ -67,7 +69,8 @@ class Judge:
         is_confirmed = 2 * sum(row.answered for row in second) > len(second)
         past, rounds = series.state.past, []
         for number, (snapshot, rows) in enumerate(zip(series.snapshots, captures, strict=True), series.after_round + 1):
-            rounds.append(Round(snapshot, number, rows, past, stands_alone=number == 1 and not is_confirmed))
+            stands_alone = number == 1 and not is_confirmed
+            rounds.append(Round(snapshot, number, rows, past, series.logged, stands_alone=stands_alone))
             past = rounds[-1].remembered(past)
         self._rounds[name], self.states[name] = rounds, series.state._replace(past=past)
 

@@ -1,12 +1,14 @@
 """Loss: sequences that went backwards, and streams that are gone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, greatest, known, least
+from acklake.facts.rows import EventRow
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, listed, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.group import Group
 from acklake.rules.state.health import sync_window_s
+from acklake.rules.state.logged import RESTORES_COUNT_FOR, STARTS_WITHIN, is_meta_corruption
 from acklake.rules.state.replicas import Replica
 from acklake.rules.state.streams import Stream
 
@@ -173,18 +175,23 @@ def stream_vanished(stream: Stream) -> Iterator[Finding]:
     """
     if not (stream.gone or stream.made_anew) or stream.past.was_gone:
         return
-    before, restarted = stream.past.listing, restarted_nearby(stream)
+    before, nearby = stream.past.listing, restarted_nearby(stream)
+    restarted = set() if survived_restarts(stream, nearby) else nearby
     severity, suspects = WARNING, restarted | stream.departed_hosts
     if stream.requests & {"delete_requested", "restore_requested"}:
         severity, when = INFO, "at a user's request"
     elif suspects and before.storage == "memory":
         severity, when = INFO, "after a restart, as memory streams are"
+    elif cleaners := cleaned_up_by(stream):
+        severity, suspects, when = CRITICAL, cleaners, f"after {AT_FAULT} took it for an orphan and deleted it"
     elif stream.was_heard:
         severity, when = CRITICAL, "although nobody asked to delete it"
     elif stream.departed_hosts:
         when = f"with {AT_FAULT}, which the cluster no longer names"
     elif restarted:
         when = f"near a restart of {AT_FAULT}, so it was lost unless it was deleted on purpose"
+    elif nearby:
+        severity, when = INFO, "after orderly restarts that it survived, so it was probably deleted on purpose"
     else:
         severity, when = INFO, "with no restart nearby, so it was probably deleted on purpose"
     fate = "was made anew" if stream.made_anew else "is gone"
@@ -201,6 +208,39 @@ def stream_vanished(stream: Stream) -> Iterator[Finding]:
         window_to=stream.round.snapshot.captured_at,
         is_loss=severity > INFO,
     )
+
+
+def cleaned_up_by(stream: Stream) -> set[str]:
+    """The hosts whose logs show an orphan clean-up.
+
+    A few that come back whole from an orderly stop may only be catching up with a delete, and prove nothing.
+    """
+    round_, before = stream.round, stream.past.listing
+    cleaners, can_be_late = set(), True
+    for server in (round_.servers[name] for name in before.hosts if name in round_.servers):
+        events = round_.logged.between(server.name, before.at - ORPHANED_WITHIN, server.now.observed_at)
+        if "orphan_cleanup" in _kinds_on(stream, events):
+            cleaners.add(server.name)
+            can_be_late &= server.stopped_cleanly and not any(map(is_meta_corruption, events))
+    return set() if can_be_late and 2 * len(cleaners) <= len(before.hosts) else cleaners
+
+
+def survived_restarts(stream: Stream, names: set[str]) -> bool:
+    """These hosts' logs show orderly stops and starts that met no trouble, and most hosts still had the stream."""
+    without_it = 0
+    for server in (stream.round.servers[name] for name in names):
+        since = max(server.now.started_at - STARTS_WITHIN, server.now.observed_at - RESTORES_COUNT_FOR)
+        events = stream.round.logged.between(server.name, since, server.now.observed_at)
+        kinds = _kinds_on(stream, events)
+        if not (server.logged_clean and events) or kinds - {"restored"} or any(map(is_meta_corruption, events)):
+            return False
+        without_it += not kinds
+    return 2 * without_it < len(stream.past.listing.hosts)
+
+
+def _kinds_on(stream: Stream, events: Iterable[EventRow]) -> set[str]:
+    accounts = (stream.account, stream.account_id)
+    return {each.kind for each in events if each.stream == stream.name and each.account in accounts}
 
 
 def restarted_nearby(stream: Stream) -> set[str]:

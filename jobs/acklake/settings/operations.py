@@ -35,10 +35,11 @@ class Connections(Section):
 
 
 class Sweep(Section):
-    """Where fault-test runs turn up."""
+    """Where fault-test runs and servers' logs turn up."""
 
     sources: list[str] = []
     quiet_s: float = Field(60, ge=0)  # a run whose files changed since may still be being copied
+    timezone: str | None = None  # of the times in the logs
 
 
 class Drills(Section):

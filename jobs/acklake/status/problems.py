@@ -10,8 +10,12 @@ from acklake.status.labels import extent
 from acklake.status.records import judged_incidents, record
 from acklake.status.verdict import Verdict, failure_text
 
+# A log that comes much later can make an incident of what was seen live, and that is old evidence.
 INCIDENTS = """
-SELECT i.*, coalesce(opening.live OR showing.live, false) AS live
+SELECT i.*, coalesce(opening.live OR showing.live, false) AND NOT (
+    i.rule IN ('unverified_restart', 'stream_vanished') AND i.last_seen_at < now() - INTERVAL 1 DAY
+    AND i.cluster IN (SELECT cluster FROM captures WHERE kind = 'log')
+) AS live
 FROM incidents AS i
 LEFT JOIN captures AS opening ON opening.capture_id = i.opened_by
 LEFT JOIN captures AS showing ON showing.capture_id = i.shown_by

@@ -159,12 +159,13 @@ def headline(verdict: Verdict, labels: Sequence[str]) -> str:
 def remarks(verdict: Verdict) -> list[str]:
     """What weighs on the verdict and is no incident."""
     unseen = {row.cluster: f"{row.cluster} is not known: {row.doubt}." for row in verdict.clusters if row.doubt}
+    said = {*unseen, None} if 0 < len(unseen) == len(verdict.clusters) else set(unseen)
     failing = {
         failure_text(row)
         for row in verdict.failures
         if row["scope"] != "fault_runs" and not row["incident_id"]
         # The unseen clusters have said it already.
-        if not (row["verdict"] == "unknown" and row["scope"] != "lake" and row["cluster"] in unseen)
+        if not (row["verdict"] == "unknown" and row["scope"] != "lake" and row["cluster"] in said)
     }
     set_aside = [row.set_aside for row in verdict.clusters if row.set_aside]
     return [*verdict.doubts, *unseen.values(), *set_aside, *sorted(failing.difference(verdict.doubts))]

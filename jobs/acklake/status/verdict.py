@@ -88,7 +88,7 @@ def read_verdict(reader: Reader, settings: Settings, *, check_age: bool = True) 
     collected = {row["cluster"]: row for row in reader.rows(COLLECTED)}
     set_aside = read_set_aside(reader, has_lake=check_age)
     clusters = []
-    for name in sorted(_with_those_of_ledgers(reader, latest.keys() | settings.clusters.keys())):
+    for name in sorted(_with_those_of_files(reader, latest.keys() | settings.clusters.keys())):
         capture = latest.get(name, {"captured_at": None, "answered": 0, "servers": 0})
         doubt = _doubt(name, latest.get(name), collected.get(name), settings, check_age=check_age)
         failed = [row["verdict"] for row in failures if row["scope"] != "fault_runs" and row["cluster"] in (name, None)]
@@ -144,9 +144,9 @@ def _is_breach(row: Row) -> bool:
     return bool(row["scope"] == "lake" and row["verdict"] == "unknown")
 
 
-def _with_those_of_ledgers(reader: Reader, names: set[str]) -> set[str]:
+def _with_those_of_files(reader: Reader, names: set[str]) -> set[str]:
     """The loss of a ledger that has no cluster counts against all, so it needs a line only where there is none."""
-    rows = reader.rows("SELECT DISTINCT cluster FROM captures WHERE kind = 'ledger'")
+    rows = reader.rows("SELECT DISTINCT cluster FROM captures WHERE kind IN ('ledger', 'log')")
     named = names | {row["cluster"] for row in rows if row["cluster"]}
     return {"The ledger's cluster"} if rows and not named else named
 
@@ -154,7 +154,7 @@ def _with_those_of_ledgers(reader: Reader, names: set[str]) -> set[str]:
 def _doubt(name: str, capture: Row | None, collected: Row | None, settings: Settings, *, check_age: bool) -> str | None:
     """A configured cluster must be fresh. So must any that was ever collected live, while none is configured."""
     if capture is None and name not in settings.clusters:
-        return "a ledger speaks of it, and no snapshot does"
+        return "it has no snapshot, and a log or a ledger cannot show that its messages are intact"
     if capture is None:
         return "it is configured, and no capture of it has been judged"
     is_watched = name in settings.clusters or (collected and not settings.clusters)

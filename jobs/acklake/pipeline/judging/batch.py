@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from acklake.facts.rows import EventRow
 from acklake.lake.head import Checkpoint
 from acklake.lake.raw import Manifest
 from acklake.model.drill import CLUSTER_PREFIX
@@ -23,6 +24,7 @@ class Batch:
     replayed: list[str] = field(default_factory=list)  # captures that were judged before, and are judged again
     resumed: dict[str, Checkpoint] = field(default_factory=dict)  # by series
     kept: dict[str, list[Checkpoint]] = field(default_factory=dict)  # by cluster: those that still hold
+    logged: dict[str, list[EventRow]] = field(default_factory=dict)  # by cluster: what its servers' logs show
 
     def add_series(self, series: str, cluster: str | None, stamps: Sequence[tuple[Any, str]], after: int) -> None:
         last_round = after + len(stamps)

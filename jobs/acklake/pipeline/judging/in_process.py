@@ -3,6 +3,7 @@
 import gzip
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,9 @@ from acklake.lake.arrow import arrow_schema
 from acklake.lake.raw import Manifest
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Batch
+from acklake.pipeline.judging.logs import plan_logs
 from acklake.rules.judge import Dealt, Judge, Series, TotalsRow
+from acklake.rules.state.logged import Logged
 from acklake.rules.state.policy import Budget, Policy, Protection
 from acklake.rules.step import JUDGED, ClusterState
 from acklake.settings import Settings
@@ -23,14 +26,18 @@ from acklake.settings.section import Section
 
 
 def judge_in_process(
-    storage: Storage, snapshots: Sequence[Manifest], batch: Batch, settings: Settings
+    storage: Storage, manifests: Sequence[Manifest], batch: Batch, settings: Settings
 ) -> dict[str, pa.Table]:
-    """Every table that has rows. The batch starts from no checkpoint."""
-    facts = [row for manifest in snapshots for row in facts_of(storage, manifest)]
+    """Every table that the snapshots and logs give rows. The batch starts from no checkpoint."""
+    facts = [row for manifest in manifests if manifest.kind == "snapshot" for row in facts_of(storage, manifest)]
+    logs = plan_logs(storage, None, manifests)
+    apart = {manifest.capture_id for manifest in manifests if manifest.details.get("zone_is_unknown")}
+    logged = {cluster: [row for row in rows if row.capture_id not in apart] for cluster, rows in logs.events.items()}
+    batch = replace(batch, logged=logged)
     judge = make_judge(batch, (row for row in facts if isinstance(row, ClusterFact)), settings, {})
     streams = list(judge.streams(dealt(facts, batch)))
     clusters = judge.clusters(row for row in streams if isinstance(row, TotalsRow))
-    return as_tables([*facts, *streams, *clusters])
+    return as_tables([*facts, *streams, *clusters, *logs.rows()])
 
 
 def facts_of(storage: Storage, manifest: Manifest) -> Iterator[Fact]:
@@ -50,7 +57,8 @@ def make_judge(
     for row in batch.rounds:
         name = row["series"]
         if name not in series:
-            series[name] = Series([], row["round"] - 1, states.get(name, ClusterState()))
+            logged = Logged(batch.logged.get(row["cluster"], ()))
+            series[name] = Series([], row["round"] - 1, states.get(name, ClusterState()), logged)
         series[name].snapshots.append(Snapshot(row["capture_id"], row["cluster"], instant(row["captured_at"])))
     budgets = [Budget(**_stated(budget)) for budget in settings.budgets]
     protections = [Protection(place, **_stated(each)) for place, each in enumerate(settings.protected)]

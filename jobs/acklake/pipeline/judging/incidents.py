@@ -6,13 +6,14 @@ from pyspark.sql import functions as F
 from acklake.lake.raw import LEDGER_PREFIX
 from acklake.lake.spark.frames import settle
 from acklake.lake.spark.transaction import of_captures
+from acklake.model.logs import LOG_PREFIX
 from acklake.pipeline.judging.plan import Plan
 
 SUBJECT = ("cluster", "account", "stream", "consumer", "rule")
 
 
 def merged_incidents(
-    stored: DataFrame, of_snapshots: DataFrame | None, of_ledgers: DataFrame | None, plan: Plan
+    stored: DataFrame, of_snapshots: DataFrame | None, of_files: list[DataFrame], plan: Plan
 ) -> DataFrame:
     """The rules give every incident that was open at the checkpoint or opened since. The rest stay as they are."""
     incidents = _without_outdated(stored, plan)
@@ -20,8 +21,8 @@ def merged_incidents(
         if plan.cold:
             incidents = _without_continued(incidents.join(of_snapshots, "incident_id", "left_anti"), of_snapshots, plan)
         incidents = of_snapshots.unionByName(incidents, allowMissingColumns=True)
-    if of_ledgers is not None:
-        incidents = of_ledgers.unionByName(incidents, allowMissingColumns=True)
+    for found in of_files:
+        incidents = found.unionByName(incidents, allowMissingColumns=True)
     return settle(incidents.repartition(1))
 
 
@@ -29,8 +30,14 @@ def _without_outdated(stored: DataFrame, plan: Plan) -> DataFrame:
     again = {row["capture_id"] for row in plan.batch.rounds} | plan.leaving
     unfinished = F.col("ended_by").isNull() | F.expr(of_captures(again, "ended_by"))
     superseded = F.col("cluster").isin(list(plan.batch.kept.keys() - plan.cold)) & F.col("opened_at").isNotNull()
-    kept = stored.where(~(superseded & unfinished) | F.col("opened_by").startswith(LEDGER_PREFIX))
-    made_again = {*plan.ledgers.judged, *(plan.rejudged if plan.cold else ()), *(plan.leaving - plan.expired)}
+    is_of_a_file = F.col("opened_by").startswith(LEDGER_PREFIX) | F.col("opened_by").startswith(LOG_PREFIX)
+    kept = stored.where(~(superseded & unfinished) | is_of_a_file)
+    made_again = {
+        *plan.ledgers.judged,
+        *plan.logs.judged,
+        *(plan.rejudged if plan.cold else ()),
+        *(plan.leaving - plan.expired),
+    }
     kept = kept.where(f"NOT ({of_captures(made_again, 'opened_by')})")
     if not plan.leaving:
         return kept

@@ -16,9 +16,11 @@ from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_captures
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Batch
+from acklake.pipeline.judging.in_process import as_tables
 from acklake.pipeline.judging.incidents import merged_incidents
 from acklake.pipeline.judging.latest import breaches_left, void_validations
 from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
+from acklake.pipeline.judging.logs import plan_logs
 from acklake.pipeline.judging.plan import Plan, plan_ingest, tables_holding
 from acklake.pipeline.judging.replay import Horizon
 from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union_tables
@@ -51,9 +53,9 @@ def ingest(
     past = Head() if from_scratch else head
     reader = Reader.of_lake(storage, past)
     horizon = Horizon({}, {}) if from_scratch else Horizon.of_lake(storage, head)
-    plan = plan_ingest(
-        reader, horizon, head, work.entering, work.leaving, set(inbox(storage)) if from_scratch else None
-    )
+    logs = plan_logs(storage, reader, work.entering, work.leaving)
+    arrived = set(inbox(storage)) if from_scratch else None
+    plan = plan_ingest(reader, horizon, head, work.entering, work.leaving, arrived, logs)
 
     log.info("Starting Spark")
     preload_validator()
@@ -77,7 +79,7 @@ def ingest(
         # First, so that it never lists a capture whose rows are gone.
         lake.delete({"captures": held.pop("captures")} if held else {})
         lake.delete(held)
-        changes = _changes(spark, new, plan.rejudged, plan.ledgers.judged_before, from_scratch=from_scratch)
+        changes = _changes(spark, new, plan, from_scratch=from_scratch)
         if incidents is not None:
             changes["incidents"] = Change(incidents, EVERYTHING)
         captures = changes.pop("captures", None)
@@ -114,7 +116,8 @@ def _judge(
     spark, storage, batch, ledgers = lake.spark, lake.storage, plan.batch, plan.ledgers
     parts = [bookkeeping_tables(spark, plan.manifests)]
     checkpoints = batch.kept
-    of_snapshots = of_ledgers = None
+    of_snapshots = None
+    of_files = []
     if batch.rounds:
         log.info("Judging snapshots: %s (%s of them again)", len(batch.rounds), len(batch.replayed))
         result = judge_snapshots(spark, storage, plan.of_kind("snapshot"), batch, settings, stored)
@@ -131,10 +134,21 @@ def _judge(
     if ledgers.judged:
         log.info("Judging ledgers: %s (%s of them again)", len(ledgers.judged), len(ledgers.judged_before))
         found = judge_ledgers(spark, ledgers, plan.manifests, union_tables(parts), stored)
-        of_ledgers = found.pop("incidents")
+        of_files.append(found.pop("incidents"))
         parts.append(found)
-    has_changes = batch.rounds or ledgers.judged or plan.leaving
-    incidents = merged_incidents(stored("incidents"), of_snapshots, of_ledgers, plan) if has_changes else None
+    if plan.logs.judged:
+        log.info("Judging logs: %s (%s of them again)", len(plan.logs.judged), len(plan.logs.judged_before))
+        rows = as_tables(plan.logs.rows())
+        found = {
+            table: spark.createDataFrame(rows[table], schemas()[table].ddl).coalesce(1)
+            if table in rows
+            else table_frame(spark, table)
+            for table in ("server_events", "findings", "incidents")
+        }
+        of_files.append(found.pop("incidents"))
+        parts.append(found)
+    has_changes = batch.rounds or of_files or plan.leaving
+    incidents = merged_incidents(stored("incidents"), of_snapshots, of_files, plan) if has_changes else None
     return union_tables(parts), incidents, checkpoints
 
 
@@ -145,15 +159,15 @@ def _checkpoint(lake: Transaction, batch: Batch, judgement: Judgement) -> dict[s
     return {cluster: thinned(points) for cluster, points in checkpoints.items()}
 
 
-def _changes(
-    spark: SparkSession, new: Mapping[str, DataFrame], replayed: set[str], rejudged: set[str], *, from_scratch: bool
-) -> dict[str, Change]:
+def _changes(spark: SparkSession, new: Mapping[str, DataFrame], plan: Plan, *, from_scratch: bool) -> dict[str, Change]:
     if from_scratch:
         tables = schemas().keys() - {"validations"}
         return {
             table: Change(new[table] if table in new else table_frame(spark, table), EVERYTHING) for table in tables
         }
-    outdated = {"findings": replayed | rejudged, "stream_health": replayed}
+    logs = plan.logs.judged_before
+    findings = plan.rejudged | plan.ledgers.judged_before | logs
+    outdated = {"findings": findings, "stream_health": plan.rejudged, "server_events": logs}
     replacing = {table: of_captures(sorted(capture_ids)) for table, capture_ids in outdated.items() if capture_ids}
     return {table: Change(rows, replacing.get(table)) for table, rows in new.items()}
 

@@ -29,8 +29,8 @@ class Gate:
         return [*self.tests, *self.drills]
 
 
-def newest_captures(reader: Reader, batch: Batch, ledgers: list[str], leaving: Collection[str] = ()) -> list[str]:
-    """Each cluster's newest snapshot, once the batch is in. With only drills', a ledger makes the suites apply."""
+def newest_captures(reader: Reader, batch: Batch, files: list[str], leaving: Collection[str] = ()) -> list[str]:
+    """Each cluster's newest snapshot, once the batch is in. With only drills', `files` make the suites apply."""
     values = {"leaving": list(leaving)}
     before = reader.rows(
         f"""SELECT cluster, captured_at, capture_id FROM captures WHERE kind = 'snapshot' AND {STAYING}
@@ -44,8 +44,10 @@ def newest_captures(reader: Reader, batch: Batch, ledgers: list[str], leaving: C
     newest = {row["cluster"]: row["capture_id"] for row in in_order}
     if not all(cluster and cluster.startswith(CLUSTER_PREFIX) for cluster in newest):
         return list(newest.values())
-    earlier = reader.rows(f"SELECT capture_id FROM captures WHERE kind = 'ledger' AND {STAYING} LIMIT 1", values)
-    return [*newest.values(), *(ledgers or [row["capture_id"] for row in earlier])]
+    earlier = reader.rows(
+        f"SELECT capture_id FROM captures WHERE kind IN ('ledger', 'log') AND {STAYING} LIMIT 1", values
+    )
+    return [*newest.values(), *(files or [row["capture_id"] for row in earlier])]
 
 
 def plan_gate(

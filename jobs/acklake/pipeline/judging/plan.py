@@ -12,6 +12,7 @@ from acklake.lake.schemas import schemas
 from acklake.pipeline.judging.batch import Batch, Stamp, plan_batch
 from acklake.pipeline.judging.latest import Gate, newest_captures, plan_gate
 from acklake.pipeline.judging.ledger_plan import LedgerPlan, admit_ledger, expiry_of_acks, plan_ledgers
+from acklake.pipeline.judging.logs import LogPlan
 from acklake.pipeline.judging.replay import Horizon
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Plan:
     cold: set[str]  # the clusters that have neither a checkpoint nor their whole history
     warm_up: set[str]  # their captures that only remind the rules. What was said of those stands
     ledgers: LedgerPlan
+    logs: LogPlan
     newest: list[str]
     gate: Gate
 
@@ -51,15 +53,20 @@ def plan_ingest(
     entering: Sequence[Manifest],
     leaving: Sequence[Manifest] = (),
     arrived: Collection[str] | None = None,
+    logs: LogPlan | None = None,
 ) -> Plan:
     """`reader` sees the tables that are added to. `arrived` narrows which of `entering` are new to the lake."""
     gone = {each.capture_id for each in leaving}
     stamps, expired = _withdrawn_stamps(reader, horizon, leaving)
-    horizon = horizon.before(stamps)
+    logs = logs or LogPlan()
+    horizon, explained = horizon.before(stamps).rewound(reader, logs.changed_at)
     acks_until = expiry_of_acks(reader, horizon.facts_until)
     manifests = [admit_ledger(horizon.admit(manifest), acks_until) for manifest in entering]
     snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
-    batch = plan_batch(snapshots, horizon.checkpoints, partial(horizon.judged_since, reader), stamps, gone)
+    batch = plan_batch(
+        snapshots, horizon.checkpoints, partial(horizon.judged_since, reader), {*stamps, *explained}, gone
+    )
+    batch.logged = logs.explaining(reader, batch)
 
     cold = {cluster for cluster, kept in batch.kept.items() if not kept and cluster in horizon.facts_until}
     warm_up = _warm_up(batch, cold, stamps)
@@ -69,9 +76,9 @@ def plan_ingest(
         log.warning(INEXACT, cluster)
 
     ledgers = plan_ledgers(manifests, reader, acks_until, leaving)
-    newest = newest_captures(reader, batch, ledgers.judged, gone)
+    newest = newest_captures(reader, batch, ledgers.judged + [name for name in logs.judged if name not in gone], gone)
     gate = plan_gate(reader, head, [each for each in manifests if each.kind == "history"], gone, arrived)
-    return Plan(manifests, gone, expired, batch, cold, warm_up, ledgers, newest, gate)
+    return Plan(manifests, gone, expired, batch, cold, warm_up, ledgers, logs, newest, gate)
 
 
 def tables_holding(reader: Reader, capture_ids: Collection[str]) -> list[str]:

@@ -39,6 +39,18 @@ class Horizon:
         }
         return Horizon(untouched, self.facts_until)
 
+    def rewound(self, reader: Reader, times: Mapping[str, datetime]) -> tuple["Horizon", set[str]]:
+        """Without the checkpoints from those times on, as far as a replay is possible; and the clusters to replay."""
+        checkpoints, due = dict(self.checkpoints), set()
+        for cluster, time in times.items():
+            points, has_expired = checkpoints.get(cluster, []), cluster in self.facts_until
+            kept = [point for point in points if point.captured_at < time] or points[:has_expired]
+            later = self.judged_since(reader, cluster, time)
+            if any(stamp > stamp_of(kept[-1]) if kept else not has_expired for stamp in later):
+                checkpoints[cluster] = kept
+                due.add(cluster)
+        return Horizon(checkpoints, self.facts_until), due
+
     def judged_since(self, reader: Reader, cluster: str, since: datetime | None) -> list[Stamp]:
         """The cluster's judged captures from `since` on, as far as their rows are left."""
         rows = reader.rows(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from acklake.facts.flatten import Snapshot
 from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, greatest
 from acklake.facts.rows import ClusterFact, EventRow, ServerRow, WatchedRow
+from acklake.rules.state.logged import Logged
 from acklake.text.quantities import release
 
 # A server, stream or replica that is not seen for this many captures (a week, at five minutes) is new when it returns.
@@ -34,6 +35,7 @@ class ServerPast(NamedTuple):
     down_at: Instant = UNKNOWN
     stop_heard_at: Instant = UNKNOWN  # its latest orderly stop
     was_seen_down: bool = False
+    logged_clean: bool | None = None  # what its log says of its latest restart
 
 
 class Server:
@@ -62,7 +64,11 @@ class Server:
         self.has_just_restarted = self.restart_round > 0 and now.observed_at - now.started_at < SETTLES_WITHIN
         stops = [event.at for event in round_.events if event.kind in ORDERLY and event.server == self.name]
         stop_heard_at = greatest(past.stop_heard_at, *stops)
-        self.stopped_cleanly = stop_heard_at > self.down_at - TOO_CLOSE
+        self.logged_clean = past.logged_clean
+        if self.is_back:
+            self.logged_clean = round_.logged.was_clean(self.name, past.observed_at, now.started_at, now.observed_at)
+        was_heard = stop_heard_at > self.down_at - TOO_CLOSE
+        self.stopped_cleanly = was_heard if self.logged_clean is None else self.logged_clean
         self.was_seen_down = past.was_seen_down if not self.is_back else round_.had_no_quorum and past.silent_for > 0
         answered = (
             (round_.number, round_.snapshot.captured_at) if now.answered else (past.answered_round, past.answered_at)
@@ -70,7 +76,7 @@ class Server:
         self.remembered = ServerPast(
             *(self.name, round_.number, now.server_id or past.server_id, first_known(now.started_at, past.started_at)),
             *(self.restart_round, self.starting_for, self.silent_for, observed_at, *answered),
-            *(self.down_round, self.down_at, stop_heard_at, self.was_seen_down),
+            *(self.down_round, self.down_at, stop_heard_at, self.was_seen_down, self.logged_clean),
         )
 
 
@@ -84,8 +90,16 @@ class Round:
     """One capture of a cluster. Its `number` is its place among the cluster's captures, from 1."""
 
     def __init__(
-        self, snapshot: Snapshot, number: int, facts: Sequence[ClusterFact], past: ClusterPast, *, stands_alone: bool
+        self,
+        snapshot: Snapshot,
+        number: int,
+        facts: Sequence[ClusterFact],
+        past: ClusterPast,
+        logged: Logged,
+        *,
+        stands_alone: bool,
     ) -> None:
+        self.logged = logged
         self.snapshot, self.number, self.previous_at = snapshot, number, past.captured_at
         # Nothing before or after can confirm or clear what it shows, so the rules for a single capture apply.
         self.stands_alone = stands_alone
@@ -136,6 +150,8 @@ class Round:
     def sign_of_unclean_stop(self, names: Collection[str]) -> str | None:
         """Servers that lose power together take their neighbours' single replicas with them."""
         servers = [self.servers[name] for name in names]
+        if any(server.logged_clean is False for server in servers):
+            return "after an unclean stop"
         others = [(one, self.servers[name]) for one in servers for name in self.down_with(one) if name != one.name]
         if any(abs(one.now.started_at - other.now.started_at) < TOO_CLOSE for one, other in others):
             return "too close together for a rolling restart"

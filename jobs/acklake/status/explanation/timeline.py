@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from acklake.lake.reader import Reader, Row
+from acklake.model.logs import META_GROUP
 from acklake.status.explanation.captures import Capture, span_of
 from acklake.status.records import Incident
 
@@ -25,6 +26,23 @@ OF_SERVERS = {
     "lame_duck": "entered lame duck mode",
     "clean_stop": "stopped in order",
     "unclean_stop": "stopped uncleanly",
+}
+LOGGED = {
+    "restored": "restored {messages:,} messages of {what}",
+    "index_rebuilt": "found that {what} was not closed cleanly, and rebuilt its index",
+    "temporary_storage": "put its streams in a temporary folder",
+    "block_missing": "could not find a block of {what}",
+    "corruption": "met corruption in {what}",
+    "recovery_failed": "could not recover {what}",
+    "reset": "reset its replica of {what}",
+    "raft_reset": "reset its log of {what}",
+    "orphan_cleanup": "took {what} for an orphan and deleted it",
+    "consumer_cleanup": "took the consumer {consumer} for an orphan and deleted it",
+    "consumer_ahead": "found the consumer {consumer} at {seq:,}, past the stream's end at {last_seq:,}",
+    "follower_ahead": "was asked by a follower for sequence {seq:,}, past its own end",
+    "write_failed": "failed to write to {what}",
+    "quorum_lost": "had no quorum for {what}",
+    "catchup_failed": "logged a failed catch-up of {what}",
 }
 REQUESTS = {
     "delete_requested": "delete the stream",
@@ -62,7 +80,10 @@ def _in_words(row: Row) -> str:
     if kind in OF_SERVERS:
         return f"{server} {OF_SERVERS[kind]}"
     detail = f" ({row['detail']})" if row.get("detail") else ""
-    return f"{server} {'logged' if row['source'] == 'log' else 'reported'}: {kind.replace('_', ' ')}{detail}"
+    if kind not in LOGGED:
+        return f"{server} reported: {kind.replace('_', ' ')}{detail}"
+    group = "the meta group" if row["raft_group"] == META_GROUP else "a Raft group" if row["raft_group"] else None
+    return f"{server} {LOGGED[kind].format(what=row['stream'] or group or 'JetStream', **row)}{detail}"
 
 
 def _is_the_same(event: Event, told: Event) -> bool:
