@@ -7,6 +7,7 @@ import pytest
 
 from acklake.capture.logs.placing import LogOptions, log_captures
 from acklake.capture.saved.replies import read_snapshots
+from tests.support.explaining import explained, reader_of, screen
 from tests.support.judging import judge_captures
 from tests.support.logs import (
     BAD_META,
@@ -220,3 +221,17 @@ def test_a_cleanup_after_an_orderly_stop(rolling, cleaners, cause, expected):
 )
 def test_only_a_sound_start_clears_a_restart_of_a_vanished_stream(corpus, stop, since, is_incident):
     assert bool(vanished_beside(corpus, stop, since)) == is_incident
+
+
+def test_an_explanation_tells_what_was_logged():
+    log = write_log("n1.log", lines(NOISE, *start(), restored("1,200"), BAD_META, AHEAD, ORPHAN))
+    explanation = explained(reader_of(read_logs(log)), "logged_loss")
+    assert [event.what for event in explanation.events] == [
+        "n1 stopped uncleanly",
+        "n1 started",
+        "n1 restored 1,200 messages of JOBS",
+        "n1 met corruption in the meta group (a corrupt snapshot)",
+        "n1 found the consumer worker at 1,000, past the stream's end at 0",
+        "n1 took JOBS for an orphan and deleted it",
+    ]
+    print("\n".join(screen(explanation)))

@@ -81,7 +81,7 @@ def _in_words(row: Row) -> str:
         return f"{server} {OF_SERVERS[kind]}"
     detail = f" ({row['detail']})" if row.get("detail") else ""
     if kind not in LOGGED:
-        return f"{server} reported: {kind.replace('_', ' ')}{detail}"
+        return f"{server} {'logged' if row['source'] == 'log' else 'reported'}: {kind.replace('_', ' ')}{detail}"
     group = "the meta group" if row["raft_group"] == META_GROUP else "a Raft group" if row["raft_group"] else None
     return f"{server} {LOGGED[kind].format(what=row['stream'] or group or 'JetStream', **row)}{detail}"
 
