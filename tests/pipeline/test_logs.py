@@ -19,6 +19,7 @@ def add(cluster, *paths):
     return run_command("import", *paths, "--cluster", cluster, "--timezone", "UTC", "--format", "json").json
 
 
+@pytest.mark.system
 def test_logs_before_between_and_after_captures_give_the_tables_of_a_rebuild(acklake, live):
     cut, rolling = sorted(live.glob(f"{CUT}/0*")), sorted(live.glob(f"{ROLLING}/0*"))
     whole = (live / CUT / "logs" / "n1.log").read_text().splitlines()
