@@ -58,3 +58,13 @@ def test_a_broken_archive_becomes_a_reject():
     archive = Path(shutil.make_archive("store/nightly", "gztar", write_run("other").parents[1]))
     archive.write_bytes(archive.read_bytes()[:-60])
     assert [capture["kind"] for capture in sweep("store")] == ["unreadable"]
+
+
+def test_what_it_does_not_take_is_said_once(corpus):
+    Path("store").mkdir()
+    shutil.make_archive("store/replies", "zip", corpus / "healthy-kv-2.15.1" / "01")
+    Path("store/paste.txt").write_text("Messages: 3")
+    first, second = (" ".join(run_command("sweep", "store").err.split()) for _ in range(2))
+    assert "Passed over paste.txt: a sweep takes only" in first
+    assert "Passed over the snapshots, ledgers or logs in" in first
+    assert ("Passed over" in second, manifests("swept")) == (False, [])

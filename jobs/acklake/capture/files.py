@@ -9,6 +9,7 @@ from acklake.capture.ledgers import ledger_file
 from acklake.capture.logs.lines import share_of_log
 from acklake.capture.saved import audit, replies
 from acklake.capture.saved.saved_file import read_saved_file
+from acklake.capture.saved.unread import say_passed_over
 from acklake.capture.stores import folders, layout
 from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import Capture, Reject
@@ -17,6 +18,7 @@ from acklake.text.words import readable
 
 MAX_ARCHIVE_DEPTH = 3
 MAX_NAME_BYTES = 255
+NO_FILE = "it is a pipe, a device or a broken link; save its content to a file, and give that"
 
 
 def read_evidence(
@@ -96,6 +98,8 @@ class _Search:
                 self.logs += [path] if share else []
                 if not share or (share < 1 and not read_saved_file(path).why_unread):
                     self.other_files.append(path)
+            else:
+                say_passed_over([Reject(source=readable(path.name), reason=NO_FILE)])
         except (FormatError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             yield Capture("unreadable", "file", rejects=(Reject(source=readable(path.name), reason=reason),))

@@ -14,6 +14,7 @@ from acklake.capture.files import read_evidence
 from acklake.capture.histories.jepsen import HISTORY_NAMES, LINK_NAMES
 from acklake.capture.logs.lines import share_of_log
 from acklake.capture.logs.placing import NO_ZONE, LogOptions
+from acklake.capture.saved.unread import say_passed_over
 from acklake.errors import AcklakeError
 from acklake.lake.raw import Capture, Reject
 from acklake.lake.state import get_state, put_state
@@ -22,7 +23,7 @@ from acklake.lake.storage.location import open_for_landing, open_source
 from acklake.model.drill import SOURCE
 from acklake.pipeline.capture import Landed, land_all, land_logs
 from acklake.settings import Settings
-from acklake.text.words import readable
+from acklake.text.words import plain, readable
 from acklake.text.zones import parse_zone
 
 log = logging.getLogger(__name__)
@@ -31,8 +32,10 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2")
 HISTORY_SUFFIXES = (".edn", ".edn.gz", ".json", ".json.gz")
 LOG_NAME = re.compile(r"\.log\b")
 OF_A_TEST = (*HISTORY_NAMES, "jepsen.log", "test.jepsen")  # the last two are there while it runs
+NO_SERVER_LOG = "it has no line of a NATS server's log"
 NOT_UTF_8 = "its key is not UTF-8, so it cannot be fetched; upload it under another name"
 OF_A_CLUSTER = ("snapshot", "ledger")  # a test's files can hold these, and they are not to pass for production's
+NOT_SWEPT = "a sweep takes only finished fault-test runs and unpacked logs; give other evidence to acklake import"
 
 
 def sweep(settings: Settings, location: str, timezone: str | None = None) -> list[Landed]:
@@ -55,12 +58,17 @@ def sweep(settings: Settings, location: str, timezone: str | None = None) -> lis
             log.info("%s has just changed, and is left for the next sweep", readable(source.uri(str(run))))
             continue
         with _on_disk(source, run, files) as (path, lost), tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
-            captures = list(read_evidence([path], Path(workdir))) if path.exists() else []
+            logs: list[Path] = []
+            captures = list(read_evidence([path], Path(workdir), logs=logs)) if path.exists() else []
             captures += [Capture("unreadable", "file", rejects=lost)] if lost else []
-            landed += land_all(lake, (c for c in captures if c.kind not in OF_A_CLUSTER or c.source == SOURCE))
+            of_tests = [each for each in captures if each.kind not in OF_A_CLUSTER or each.source == SOURCE]
+            landed += land_all(lake, of_tests)
+        if logs or len(of_tests) < len(captures):
+            log.warning("Passed over the snapshots, ledgers or logs in %s: %s", plain(source.uri(str(run))), NOT_SWEPT)
         if captures or run.name.endswith(ARCHIVE_SUFFIXES):  # a run that Jepsen is still writing gives none
             seen.add(fingerprint)
             put_state(lake, "swept", record, {"source": readable(source.location), "runs": sorted(seen)})
+    _say_what_is_not_swept(source, entries, lake)
     return landed
 
 
@@ -77,6 +85,8 @@ def _sweep_logs(source: Storage, entries: list[Entry], lake: Storage, options: L
     with _on_disk(source, PurePosixPath(), changed) as (root, lost):
         paths = [path for file in changed if (path := root / file.key).exists() and share_of_log(path)]
         landed = land_logs(lake, paths, options)
+    others = {root / file.key for file in changed} - set(paths)
+    say_passed_over([Reject(source=readable(path.name), reason=NO_SERVER_LOG) for path in sorted(others)])
     landed += land_all(lake, [Capture("unreadable", "file", rejects=lost)] if lost else [])
     rejects = [reject for item in landed for reject in item.manifest.rejects]
     for reject in rejects:
@@ -148,6 +158,17 @@ def _fetch(source: Storage, file: Entry, target: Path) -> bool:
     except OSError as error:
         raise AcklakeError(f"Cannot copy {source.uri(file.key)}: {error.strerror}. Make room in TMPDIR.") from None
     return True
+
+
+def _say_what_is_not_swept(source: Storage, entries: list[Entry], lake: Storage) -> None:
+    """Once for each file, and not at every sweep."""
+    swept = {file for files in (*_runs(entries).values(), *_logs(entries).values()) for file in files}
+    keys = [entry.key for entry in _visible(entries) if entry not in swept]
+    record = _digest((source.location, "others"))
+    said = set((get_state(lake, "swept", record) or {}).get("others", [])) if keys else set()
+    if new := [key for key in keys if _digest(key) not in said]:
+        say_passed_over([Reject(source=readable(key), reason=NOT_SWEPT) for key in new])
+        put_state(lake, "swept", record, {"source": readable(source.location), "others": sorted(map(_digest, keys))})
 
 
 def _digest(value: object) -> str:

@@ -83,10 +83,12 @@ def test_what_is_not_read_is_said(pastes, file, reason):
 def test_check_lists_an_unknown_file_in_a_folder_and_keeps_its_verdict(pastes):
     shutil.copytree(pastes / "cases" / "before-and-after-reset" / "input", "case")
     Path("case/screen.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\xff")
+    Path("case/latest").symlink_to("nowhere")
     with Path("case/paste.txt").open("a") as file:
         file.write('{"order": 7}\n')
     outcome = run_command("check", "case", code=1)
     assert "100,000 to 0" in " ".join(outcome.out.split())
     said = " ".join(outcome.err.split())
     assert "Passed over screen.png: it is a picture" in said
+    assert "Passed over latest: it is a pipe, a device or a broken link" in said
     assert "this JSON has no figures" in said
