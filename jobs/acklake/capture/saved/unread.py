@@ -28,6 +28,7 @@ _KINDS = {
     r'\A\s*\{\s*"status"\s*:': f"a /healthz, which is ok after a loss too; {BETTER}",
     r'"num_(?:connections|routes)"|"(?:pindex|applied)"': f"another monitoring page than /jsz; {BETTER}",
     r'"num_replicas"\s*:|"ack_policy"\s*:': f"a configuration without its state; {BETTER}",
+    r"(?i)\blast_?seq(?:uence)?\W{0,2}[:=]": f"a stream's state as a client prints it; {BETTER}",
     r'"err_code"\s*:|nats: error:': f"an error in place of an answer; {BETTER}",
     r"^\s*jetstream\s*[:={]|^\s*server_name\s*[:=]": f"a server's configuration; {BETTER}",
     r"[│|].*\b(?:Server|Name|Stream|Consumer|Bucket)\b.*[│|]": f"a table with no figures of a replica; {BETTER}",

@@ -20,6 +20,10 @@ def info(last, *, messages=None, leader="n1", created="2030-01-01 10:00:00", rep
     )
 
 
+def untitled(last, subjects):
+    return f"  Subjects: {subjects}\n" + info(last).partition("\n")[2]
+
+
 def consumer(position, *, ago="", leader="n1", created="2030-01-01 10:00:05"):
     figures = f"Consumer sequence: {position:,} Stream sequence: {position:,}"
     return (
@@ -49,6 +53,8 @@ STORIES = {
     "a fall that was covered": (info(9) + info(0) + info(12), FELL, "from 9 to 0"),
     "a fall under a new leader": (info(9, leader="n2") + info(0), FELL, "from 9 to 0"),
     "growth, with the after first": (f"After the restart:\n{info(9)}Before:\n{info(5)}", [], None),
+    "two untitled streams": (untitled(9, "a.>") + untitled(5, "b.>"), [], None),
+    "one untitled stream": (untitled(9, "a.>") + untitled(5, "a.>"), FELL, "from 9 to 5"),
     "made anew": (info(9) + info(0, created="2030-01-01 10:07:11"), [], "was then made anew"),
     "emptied": (info(9) + info(9, messages=0), [], "went from 9 messages to 0"),
     "a sequence with two times": (

@@ -72,7 +72,8 @@ def text_paste(report: Report) -> Paste:
         raise FormatError("this consumer report ends before its sequences are complete")
     # Old versions print the times of messages in UTC, and say so. New ones print local time.
     is_local = not re.search(r"UTC|\dZ|[+-]\d\d:\d\d", report.rows.get("Last Sequence", ""))
-    return replace(stream_paste(_as_stream_info(report)), line=report.line, is_text=True, has_local_times=is_local)
+    paste, subjects = stream_paste(_as_stream_info(report)), report.rows.get("Subjects", "")
+    return replace(paste, line=report.line, is_text=True, has_local_times=is_local, subjects=subjects)
 
 
 def _split(lines: Sequence[str]) -> Iterator[Report]:

@@ -23,15 +23,20 @@ _ZONE_STEP, _FARTHEST_ZONES = timedelta(minutes=15), timedelta(hours=26)
 
 
 def name_streams(pastes: Sequence[Paste]) -> None:
-    """A paste without its title is of the stream that the others name, unless its Raft group says otherwise."""
+    """A paste without its title is of the stream that the others name, unless its Raft group or subjects differ."""
     titled = {(each.stream.name, _raft_group(each.stream)) for each in pastes if each.stream.name}
     told = {name for name, group in titled if group}
     titled = {(name, group) for name, group in titled if group or name not in told}
-    for stream in (paste.stream for paste in pastes if not paste.stream.name):
-        group = _raft_group(stream)
+    subjects = {each.stream.name: [each.subjects] for each in pastes if each.stream.name and each.subjects}
+    for paste in (paste for paste in pastes if not paste.stream.name):
+        stream, group = paste.stream, _raft_group(paste.stream)
         fitting = {name for name, other in titled if group and other == group}
         fitting = fitting or {name for name, other in titled if not (group and other)}
         stream.name = fitting.pop() if len(fitting) == 1 else f"{UNKNOWN}-{group}" if group else UNKNOWN
+        if paste.subjects and not group and paste.stage is None:
+            alike = subjects.setdefault(stream.name, [])
+            alike += [] if paste.subjects in alike else [paste.subjects]
+            stream.name = f"{UNKNOWN}~{place + 1}" if (place := alike.index(paste.subjects)) else stream.name
     accounts: dict[str, dict[str, str | None]] = {}
     for paste in (paste for paste in pastes if paste.account != UNKNOWN):
         accounts.setdefault(paste.stream.name, {}).setdefault(paste.account, paste.account_id)

@@ -27,6 +27,7 @@ class Paste:
     has_local_times: bool = False
     from_leader: bool = True  # only a leader answers a request for info
     lists_peers: bool = True  # if it has a `cluster` at all
+    subjects: str = ""  # as the text lists them. They tell untitled streams apart, and are not stored
     idle_s: float | None = None  # since the consumer's last delivery
     place: int = 0  # among all, in the order in which they were taken
     path: Path = Path()
