@@ -29,8 +29,8 @@ _REPORT_SIGNS = re.compile(
     r"(Information|State) for (Stream|Consumer)|Last Sequence:|LastSeq:|Last Delivered Message:|Replica: "
 )
 _TABLE_SIGNS = re.compile(
-    r"stream replica.{1,99}node|ack floor.{1,40}(s,c|cluster)|(storage|streams)\b.{1,99}consumers.{1,40}messages"
-    r"|current.{1,20}online",
+    r"stream replica.{1,200}node|node.{1,200}stream replica|ack floor.{1,40}(s,c|cluster)"
+    r"|(storage|streams)\b.{1,99}consumers.{1,40}messages|current.{1,20}online",
     re.IGNORECASE,
 )
 _METRIC_SIGNS = re.compile(r"_(stream|consumer)_\w{1,40} ?\{")
