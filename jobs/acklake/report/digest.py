@@ -23,6 +23,7 @@ class Digest:
     headline: str
     remarks: list[str]
     unverified: list[str]
+    unwatched: list[str]
     watching: dict[str, Watching]
     new: list[Incident]
     still_open: list[Incident]
@@ -66,7 +67,8 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
         verdict=verdict,
         headline=headline(verdict, [row.label for row in still]),
         remarks=remarks(verdict),
-        unverified=unverified_lines(verdict.unverified) + unwatched_lines(verdict, watching),
+        unverified=unverified_lines(verdict.unverified),
+        unwatched=unwatched_lines(verdict, watching),
         watching=watching,
         new=[row for row in still if not row.opened_at or period.has(row.opened_at)],
         still_open=[row for row in still if row.opened_at and not period.has(row.opened_at)],
