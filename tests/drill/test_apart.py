@@ -14,7 +14,7 @@ from tests.support.command import run_command, sql
 from tests.support.made_up import MadeUpLake, ago
 
 DRILL = "drill:power-cut-0a1b2c3d"
-SHOWS_DRILLS = {"incidents", "drill_results"}
+SHOWS_DRILLS = {"captures", "incidents", "drill_results"}
 BUNDLE = resources.files("acklake.pipeline") / "demo.tar.xz"
 
 
