@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acklake.facts.numbers import HOUR, UNKNOWN, known
+from acklake.facts.numbers import UNKNOWN, known
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.state.removals import new_holes
 from acklake.rules.state.streams import Stream
@@ -22,7 +22,7 @@ def removed_from_all(stream: Stream) -> Iterator[Finding]:
     in_the_middle = all(new_holes(each) > 0 for each in stream.replicas)
     denies_deletes = bool(before.deny_delete and tip.deny_delete)
     denies_all = denies_deletes and bool(before.deny_purge and tip.deny_purge)
-    is_routine = stream.round.snapshot.captured_at - stream.past.removed_by_request_at < HOUR
+    is_routine = stream.is_pruned
     if denies_all:
         severity, reading = CRITICAL, "although it allows neither deletes nor purges"
     elif denies_deletes and in_the_middle and at_restart and not is_routine:

@@ -43,17 +43,20 @@ class Gap(NamedTuple):
     restarted: tuple[str, ...] = ()  # those of the two that had just restarted when it first showed
 
 
-def gaps_of(group: Group, consumers: Consumers, pasts: Sequence[Gap]) -> list[Gap]:
-    """A confirmed gap is kept while one of its replicas is out of sight."""
+def gaps_of(group: Group, consumers: Consumers, pasts: Sequence[Gap], *, is_pruned: bool) -> list[Gap]:
+    """`is_pruned` says that messages were lately purged or deleted.
+
+    A gap that has lasted is kept while one of its replicas is away, so that the restart is not taken for its cause.
+    """
     past_of = {(gap.keeper, gap.lacker): gap for gap in pasts}
     gaps: list[Gap] = []
     ready = [each for each in group.replicas if not (each.server.starting or each.now.is_mirror)]
     for a, b in permutations(ready, 2):
         past = past_of.pop((a.name, b.name), None)
         if past or b.now.read_again or b.now.num_deleted > a.now.num_deleted or b.now.messages < a.now.messages:
-            gaps += _followed(past, _bounds(a, b, consumers), a, b, acked_by_all(consumers))
+            gaps += _followed(past, _bounds(a, b, consumers, is_pruned), a, b, acked_by_all(consumers))
     members = group.members
-    return gaps + [gap for gap in past_of.values() if gap.is_confirmed and {gap.keeper, gap.lacker} <= members]
+    return gaps + [gap for gap in past_of.values() if gap.captures > 1 and {gap.keeper, gap.lacker} <= members]
 
 
 def was_never_delivered(a: Replica, b: Replica, delivered_through: int, acked_through: int) -> bool:
@@ -84,17 +87,20 @@ def _followed(past: Gap | None, now: Bounds, a: Replica, b: Replica, acked_throu
         gap = past._replace(captures=past.captures + 1)  # it has stalled with what it lacked
     elif past and agrees and past.is_confirmed:
         gap = past
+    elif past and past.captures > 1 and any(each.behind or each.restarted or each.past.starting for each in (a, b)):
+        yield past._replace(is_confirmed=False)
+        return
     else:
         return
     needed = CAPTURES if gap.bounds.is_proof or b.name in gap.restarted else CAPTURES_WITHOUT_PROOF
     yield gap._replace(is_confirmed=gap.is_confirmed or (gap.captures >= needed and b.ran_through and a.ran_through))
 
 
-def _bounds(a: Replica, b: Replica, consumers: Consumers) -> Bounds:
+def _bounds(a: Replica, b: Replica, consumers: Consumers, is_pruned: bool) -> Bounds:
     retention = a.retention
     if a.regressed or b.regressed or retention.allow_msg_ttl or retention != b.retention or not retention.policy:
         return Bounds(0)
-    each = list(_in_a_queue(a, b, consumers) if retention.is_consumed else _under_limits(a, b))
+    each = list(_in_a_queue(a, b, consumers) if retention.is_consumed else _under_limits(a, b, is_pruned))
     low, high = greatest(0, *(one.low for one in each)), least(*(one.high for one in each))
     return Bounds(low, max(low, high) if known(high) else UNKNOWN, any(one.is_proof and one.low > 0 for one in each))
 
@@ -104,14 +110,14 @@ def _looks(replica: Replica) -> list[Look]:
     return [Look(0, now.first_seq, now.last_seq, now.messages, now.num_subjects), *now.read_again]
 
 
-def _under_limits(a: Replica, b: Replica) -> Iterator[Bounds]:
+def _under_limits(a: Replica, b: Replica, is_pruned: bool) -> Iterator[Bounds]:
     """A look at `a` that has the later message has made every removal that `b` has. Any other may not have yet, so it
     counts only while nobody is seen to purge or delete."""
     retention, looks = a.retention, _looks(a)
     keys = [a.was.num_subjects, *(look.num_subjects for look in looks)]
     loses_keys = not retention.trims_the_front and any(after < before for before, after in pairwise(keys))
     falls_idle = a.now.last_seq == a.was.last_seq and a.now.removed > a.was.removed and not retention.removes_by_itself
-    is_pruned = loses_keys or falls_idle or unexplained_count(a, UNKNOWN) > 0
+    is_pruned = is_pruned or loses_keys or falls_idle or unexplained_count(a, UNKNOWN) > 0
     for x, y in product(looks, _looks(b)):
         bounds = _in_log_order(x, y, retention)
         if x.last_seq > y.last_seq:

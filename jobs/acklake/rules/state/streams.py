@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from acklake.facts.numbers import UNKNOWN, Instant, first_known, greatest, known, least
+from acklake.facts.numbers import HOUR, UNKNOWN, Instant, first_known, greatest, known, least
 from acklake.facts.rows import ConsumerRow, ContentRow, ReadingRow, ReplicaRow, SourceRow, TipRow
 from acklake.rules.sight import Sight
 from acklake.rules.state.deliveries import Consumer, ConsumerPast
@@ -189,7 +189,9 @@ class Stream:
         group, now = self.group, self.round.snapshot.captured_at
         is_compared = bool(self.unequal_pairs or past.gaps or len(group.attached) < len(group.replicas))
         copies = list(self.consumers.values())
-        self.gaps = gaps_of(group, copies, past.gaps) if is_compared and not self.store_reading else []
+        self.is_pruned = now - self.past.removed_by_request_at < HOUR
+        is_compared &= not self.store_reading
+        self.gaps = gaps_of(group, copies, past.gaps, is_pruned=self.is_pruned) if is_compared else []
         self.sight = group.sight(self.unequal_pairs) if self.listed and not self.absent else Sight.PARTIAL
         self.sight = min(self.sight, Sight.WHOLE) if self.gaps else self.sight
         self.compared_at = now if self.sight >= Sight.COMPARED else first_known(past.compared_at, now)
