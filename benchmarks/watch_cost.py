@@ -136,10 +136,11 @@ def main() -> None:
                 compare_turns(cluster, watch, servers, streams)
             print(f"the watcher's peak: {peak_mb(watcher):.0f} MB", flush=True)
             captures = captures_in(watch.lake)
-            cluster.kill("n1")
-            cluster.start("n1", wait=False)
+            for node in cluster.nodes:
+                cluster.kill(node)
+            cluster.start(*cluster.nodes)
             keep_all_moving(cluster, streams, 60)
-            print(f"its peak through a server's restart: {peak_mb(watcher):.0f} MB", flush=True)
+            print(f"its peak through a restart of every server: {peak_mb(watcher):.0f} MB", flush=True)
             watch.stop()
     if options.minutes:
         print(f"watching added {100 * growth_of_the_lake(captures):.1f}% to a lake of {len(captures)} captures")

@@ -1,20 +1,30 @@
 from acklake.capture.live import Survey
-from acklake.capture.watch.observation import Observation
+from acklake.capture.snapshot import packed_lines
+from acklake.capture.watch.observation import Observation, ServerSeen
 from acklake.capture.watch.spool import Spool
+from acklake.facts.flatten import TIPS_FILE
 from acklake.lake.storage.base import FolderStorage
+from acklake.model.watching import Tip
 from tests.support.stories import NODES, at, held, record
+from tests.support.watching import lines_of
 
 
 def observation(second, *, is_urgent=False):
     servers = [record(node, NODES, held(1, 100, config={}), second, 0) for node in NODES]
     survey = Survey(["http://made-up"], at(second), [servers], [], [])
-    return Observation(survey=survey, servers=[], events=[], listened=[], is_urgent=is_urgent)
+    tips = packed_lines([Tip(server="http://made-up", account="APP", stream="S", at=at(second), last_seq=100)])
+    seen = ServerSeen(None, "http://made-up", "n1-0", tips, [], [])
+    return Observation(survey=survey, servers=[seen], events=[], listened=[], is_urgent=is_urgent)
 
 
 def test_what_has_waited_becomes_the_same_capture(tmp_path):
     Spool(FolderStorage(tmp_path), 1e6).put(observation(1))
     (waited,) = Spool(FolderStorage(tmp_path), 1e6).take()
-    assert waited.survey.first_capture("lab") == observation(1).survey.first_capture("lab")
+    (late,), (fresh,) = (
+        each.added_to([each.survey.first_capture("lab")], each.survey.parts) for each in (waited, observation(1))
+    )
+    assert late == fresh
+    assert [(tip["server"], tip["last_seq"]) for tip in lines_of(late, TIPS_FILE)] == [("n1", 100)]
     assert not list(Spool(FolderStorage(tmp_path), 1e6).take())
 
 

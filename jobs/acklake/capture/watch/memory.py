@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
+from acklake.capture.snapshot import packed_lines
 from acklake.capture.watch.observation import ServerSeen
 from acklake.capture.watch.replies import Reply, StreamKey
 from acklake.capture.watch.trail import Trail, moment
@@ -165,8 +166,8 @@ class Memory:
         self.news_at, marked, seen = None, self.marked, []
         extras = MOST_EXTRA_TIPS // max(1, sum(len(trail.looks) for trail in marked))
         for (domain, name), server in self.servers.items():
-            trails = (trail for trail in marked if trail.domain == domain and name in trail.looks)
-            tips = [tip for trail in trails for tip in trail.tips(name, extras)]
+            trails = [trail for trail in marked if trail.domain == domain and name in trail.looks]
+            tips = packed_lines(tip for trail in trails for tip in trail.tips(name, extras)) if trails else b""
             spans, starts = list(server.spans), server.starts
             seen.append(ServerSeen(domain, name, server.run.server_id, tips, starts, spans))
             server.starts = []

@@ -1,9 +1,10 @@
 """A survey of the servers together with what the watcher saw before it, and how the two become captures."""
 
+import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from acklake.capture.clusters.parts import Part, domain_of
 from acklake.capture.live import Survey
@@ -18,13 +19,15 @@ class ServerSeen:
     domain: str | None
     name: str
     server_id: str
-    tips: list[Tip]
+    tips: bytes  # packed lines, since a large fleet has tens of thousands
     starts: list[Event]
     spans: list[WatchedSpan]
 
 
 class Observation(BaseModel):
     """It has no cluster name yet, since only the lake can give one. So it can wait in the spool."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     survey: Survey
     servers: list[ServerSeen]
@@ -34,25 +37,31 @@ class Observation(BaseModel):
 
     def added_to(self, captures: Sequence[Capture], parts: Sequence[Part]) -> list[Capture]:
         """`parts` has each capture's servers. The first is of the cluster that was asked for."""
-        files: list[dict[str, list[BaseModel]]] = [{TIPS_FILE: [], EVENTS_FILE: [], WATCHED_FILE: []} for _ in parts]
+        files: list[dict[str, list[BaseModel]]] = [{EVENTS_FILE: [], WATCHED_FILE: []} for _ in parts]
+        tips = [b""] * len(parts)
         homes: dict[str | None, int] = {}
         for seen in self.servers:
             if home := _home(seen, parts):
                 place, name = home
                 homes[seen.name] = min(place, homes.get(seen.name, place))
-                for file, rows in ((TIPS_FILE, seen.tips), (EVENTS_FILE, seen.starts), (WATCHED_FILE, seen.spans)):
-                    files[place][file] += (
-                        rows if name == seen.name else [row.model_copy(update={"server": name}) for row in rows]
-                    )
+                tips[place] += _renamed(seen.tips, name) if seen.tips and name != seen.name else seen.tips
+                for file, rows in ((EVENTS_FILE, seen.starts), (WATCHED_FILE, seen.spans)):
+                    files[place][file] += [row.model_copy(update={"server": name}) for row in rows]
         for event in self.events:
             files[homes.get(event.server, 0)][EVENTS_FILE].append(event)
         files[0][WATCHED_FILE] += self.listened
-        return [
-            replace(
-                capture, files={**capture.files, **{name: packed_lines(rows) for name, rows in own.items() if rows}}
+        added = []
+        for capture, own, own_tips in zip(captures, files, tips, strict=True):
+            packed = {name: packed_lines(rows) for name, rows in own.items() if rows}
+            added.append(
+                replace(capture, files={**capture.files, **packed, **({TIPS_FILE: own_tips} if own_tips else {})})
             )
-            for capture, own in zip(captures, files, strict=True)
-        ]
+        return added
+
+
+def _renamed(tips: bytes, server: str) -> bytes:
+    lines = gzip.decompress(tips).splitlines()
+    return packed_lines(Tip.model_validate_json(line).model_copy(update={"server": server}) for line in lines)
 
 
 def _home(seen: ServerSeen, parts: Sequence[Part]) -> tuple[int, str] | None:
