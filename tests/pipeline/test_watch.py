@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from acklake.capture.probes.canary import ACKS_PER_CAPTURE
 from acklake.facts.flatten import EVENTS_FILE, TIPS_FILE, WATCHED_FILE
 from acklake.lake.raw import land
 from tests.capture.probes.support import LOGIN, probed_cluster, restore_disks, save_disks
@@ -74,11 +75,10 @@ def test_a_watcher_on_another_machine_goes_on_from_the_saved_tips_and_anchors_th
 
 
 @pytest.mark.servers
-def test_two_watchers_make_one_incident_though_the_lake_is_away_and_there_is_no_java(server, tmp_path, monkeypatch):
+def test_two_watchers_make_one_incident_though_the_lake_is_away(server, tmp_path):
     server.stop("n1")
     save_disks(server)
     server.start("n1")
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path / "nowhere"))
     settings, lake = settings_for(server.monitoring_urls), tmp_path / "lake"
     with Watch(tmp_path, settings=settings) as one, Watch(tmp_path, settings=settings, machine="other") as other:
         shutil.move(lake, tmp_path / "away")
@@ -111,13 +111,16 @@ def test_a_delete_is_critical_only_if_nobody_asked_and_the_canary_writes_between
             row["stream"]: row["severity"] for row in judge_lake(watch.lake).of("stream_vanished", alarms_only=False)
         }
 
+    def canaries():
+        return server.api("STREAM.INFO.ACKLAKE_CANARY")["state"]["messages"]
+
     server.create_stream("SCRATCH")
     probe = LOGIN | {"urls": server.client_urls, "canary": True}
     with Watch(tmp_path, settings=OFTEN + settings_for(server.monitoring_urls, probe=probe)) as watch:
         wait_for(has_listened, "the watcher to listen")
         server.api("STREAM.DELETE.SCRATCH")
         assert wait_for(vanished, "the delete") == {"SCRATCH": "info"}
-        assert server.api("STREAM.INFO.ACKLAKE_CANARY")["state"]["messages"] > 5 * (len(watch.landed) + 1)
+        wait_for(lambda: canaries() > ACKS_PER_CAPTURE * (len(watch.landed) + 1), "more canaries than captures write")
         server.api("ACCOUNT.PURGE.APP", **SYS_LOGIN)  # which the account does not hear
         assert wait_for(lambda: vanished().get("ORDERS"), "the purge") == "critical"
     (asked,) = rows_of(watch.lake, EVENTS_FILE)

@@ -68,6 +68,8 @@ INNOCENT = {
     **{f"every server is killed, {kind}": Story(f"{BEFORE}; kill; {RETURN}; burst 500", kind=kind) for kind in KINDS},
     **{f"a rolling restart, {kind}": Story(f"{BEFORE}; {ROLLING}", kind=kind) for kind in KINDS},
     "a single replica is killed": Story(f"{BEFORE}; kill; {RETURN}; write 9", replicas=1),
+    "and takes writes again before it is seen": Story(f"{BEFORE}; kill; start; elect n1; write 9", replicas=1),
+    "servers list no streams as they shut down": Story(f"{BEFORE}; drain; wait 1; kill; {RETURN}; write 9"),
     "a power cut just after a sync": Story(f"{BEFORE}; sync; cut; {RETURN}; write 9"),
     "the replicas replay their logs": Story(
         f"{BEFORE}; kill; unflushed; wait 3; start; wait 9; elect n1; wait 1; write 9"
@@ -121,6 +123,12 @@ def test_what_tips_cannot_decide_stays_an_unverified_restart(judged, name):
 @pytest.mark.parametrize("name", INNOCENT)
 def test_a_watched_restart_without_a_loss_raises_nothing(judged, name):
     assert judged[name].alarms + judged[name].of("unverified_restart") == []
+
+
+@pytest.mark.parametrize(("kind", "anchors"), [("plain", [200]), ("bucket", [140, 160, 180, 200])])
+def test_the_last_tips_become_anchors_though_a_server_returns_after_they_are_covered(kind, anchors):
+    script = f"{BEFORE}; cut; wait 3; start n1 n2; wait 2; elect n1; burst 500; wait 2; start n3; write 9"
+    assert [seq for seq in Flight(kind, script, kind).anchors if seq <= 210] == anchors
 
 
 def test_quiet_seconds_are_not_stored():

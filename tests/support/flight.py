@@ -36,7 +36,7 @@ class Flight:
         self.name, self.kind, self.now, self.captures = name, kind, 1000.0, []
         self.nodes = {node: Node() for node in NODES[:replicas]}
         self.leader, self.given = "n1", []  # every ack: its sequence and its stamp
-        self._watcher = "looks"
+        self._watcher, self.anchors = "looks", []
         clock = SimpleNamespace(time=lambda: START.timestamp() + self.now, monotonic=lambda: self.now)
         with patch.object(memory, "time", clock), patch.object(timing, "time", clock):
             self._start_watcher([])
@@ -84,6 +84,10 @@ class Flight:
     def start(self, *names):
         for node in self._named(names):
             node.state, node.started, node.leader = "up", self.now, None
+
+    def drain(self, *names):
+        """It is shutting down, and lists no streams."""
+        self._set(names, "draining")
 
     def hang(self, *names):
         self._set(names, "hung")
@@ -151,7 +155,7 @@ class Flight:
             self._capture()
 
     def _answers(self, node):
-        return node.state == "up" and self._watcher == "looks"
+        return node.state in ("up", "draining") and self._watcher == "looks"
 
     def _record(self, name):
         node = self.nodes[name]
@@ -163,6 +167,7 @@ class Flight:
             {"first_ts": at(node.stamps[0]) if first <= last else None, "last_ts": at(node.stamps[-1])} if last else {}
         )
         replica = held(first, last, missing, **times, leader=node.leader, config=KINDS[self.kind])
+        replica["no_copy"] = node.state == "draining"
         replica["starting"] = node.leader is None and len(self.nodes) > 1
         return record(name, tuple(self.nodes), replica, self.now + node.clock_ahead, node.started + node.clock_ahead)
 
@@ -170,6 +175,7 @@ class Flight:
         records = [self._record(name) for name in self.nodes]
         survey = Survey(["http://made-up"], at(self.now), [records], [], [])
         is_urgent, told = self._timing.is_urgent, self._timing.begin()
+        self.anchors += [lead.anchor.seq for trail in self._memory.marked for lead in trail.take_leads()]
         seen = Observation(survey=survey, servers=self._memory.drain(), events=[], listened=[], is_urgent=is_urgent)
         self.captures += seen.added_to([survey.first_capture(self.name)], [records])
         self._memory.settle(told)

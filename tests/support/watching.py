@@ -38,7 +38,8 @@ class Watch:
 
     def start(self):
         self.log.unlink(missing_ok=True)
-        variables = os.environ | {"ACKLAKE_CACHE": str(self.home / "cache")}
+        no_java = {"PATH": str(self.home), "JAVA_HOME": str(self.home)}
+        variables = os.environ | no_java | {"ACKLAKE_CACHE": str(self.home / "cache")}
         self.process = spawn(self._command, self.log, cwd=self.home, env=variables)
 
     def stop(self):

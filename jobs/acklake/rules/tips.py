@@ -12,6 +12,8 @@ from acklake.text.words import counted
 
 # A stream that took writes for longer than this after the last look was not watched to its end.
 UNSEEN_AT_MOST = 5 * SECOND
+# No machine is back from a power cut so soon, and a process that restarts loses nothing that it has written.
+QUICKER_THAN_A_BOOT = 2 * SECOND
 
 
 class Window(NamedTuple):
@@ -123,6 +125,8 @@ def _still_had(tips: Tips, server: str, before: TipRow, after: TipRow) -> bool:
     own = tips.of[server]
     run = next((tip.server_id for tip in own if tip.at >= after.at), None)
     if server == before.leader and own[0].server_id == run:
+        return True
+    if tips.is_alone and after.at - before.at < QUICKER_THAN_A_BOOT and after.last_seq >= before.last_seq:
         return True
     has_had_a_leader = False
     for tip in (tip for tip in own if tip.server_id == run):

@@ -122,7 +122,7 @@ class Memory:
         has_restarted, has_returned = server_id != run.server_id, server.answered is not None and server.is_silent
         if has_restarted or has_returned:
             self._note_news(at)
-            for trail in (self.trails[run.domain, key] for key in server.streams):
+            for trail in self._trails_on(run):
                 trail.disturb(at)
                 trail.looks[run.name][-1].saw_it_stop = has_restarted and (server.is_followed or run.went_silent)
         if has_restarted:
@@ -134,6 +134,9 @@ class Memory:
             span = server.spans[-1]
             span.to_at, span.interval_s = moment(at), max(span.interval_s or 0, round(at - run.seen_at, 2))
         run.server_id, run.seen_at, run.went_silent = server_id, at, False
+
+    def _trails_on(self, run: _Run) -> list[Trail]:
+        return [trail for trail in self.trails.values() if trail.domain == run.domain and run.name in trail.looks]
 
     def _note_news(self, at: float) -> None:
         self.news_at = self.news_at or at
@@ -181,7 +184,7 @@ class Memory:
         now = self.now()
         for (domain, name), server in list(self.servers.items()):
             if server.run.seen_at < now - FORGET_AFTER_S:
-                for trail in (self.trails[domain, key] for key in self.servers.pop((domain, name)).streams):
+                for trail in self._trails_on(self.servers.pop((domain, name)).run):
                     trail.gone.add(name)
                     trails = trails if trail.mark else [*trails, trail]
         silent = {key for key, server in self.servers.items() if server.is_silent}

@@ -15,6 +15,8 @@ DENSE_LOOKS = 12  # the newest of a replica are all kept, and ever fewer of thos
 CONTEXT_S = 30  # how long after a disturbance a look a second is kept, for the drawings
 PINS_AFTER_A_TURN = 8
 MOST_LOOKS = 200  # of a replica whose server keeps crashing
+ANCHORS_AMONG_HOLES = 4  # any one of them may be removed before it is read
+MOST_ANCHORS = 8
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -39,7 +41,6 @@ class Mark:
     first_at: float
     last_at: float  # of the latest disturbance
     is_followed_up: bool
-    can_anchor: bool
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class Trail:
     looks: dict[str, list[Look]] = field(default_factory=dict)  # by server, oldest first
     gone: set[str] = field(default_factory=set)  # servers that no longer list it
     mark: Mark | None = None
+    anchors: list[End] = field(default_factory=list)  # that no probe has been given yet, oldest first
     unled_at: float = 0  # when a replica last named no leader
 
     def add(self, server: str, server_id: str, end: End, at: float) -> bool:
@@ -81,38 +83,47 @@ class Trail:
         latest = [looks[-1] for looks in self.looks.values()]
         for look in latest:
             look.pins = look.pins or 1
-        end = max((look.end for look in latest), key=lambda end: end.last_seq)
+        furthest = max(self.looks.values(), key=lambda looks: looks[-1].end.last_seq)
+        end = furthest[-1].end
         if not self.mark or end.last_seq > self.mark.end.last_seq:
+            if {look.end.last_ts for look in latest if look.end.last_seq == end.last_seq} == {end.last_ts}:
+                self._drop_anchors(furthest)
             newest = max(look.end.last_ts or _NEVER for look in latest)
-            stamps = {look.end.last_ts for look in latest if look.end.last_seq == end.last_seq}
             first_at, was_followed_up = (self.mark.first_at, self.mark.is_followed_up) if self.mark else (at, False)
-            self.mark = Mark(end, newest, first_at, at, was_followed_up, can_anchor=len(stamps) == 1)
+            self.mark = Mark(end, newest, first_at, at, was_followed_up)
         self.mark.last_at = at
         self.mark.is_followed_up |= is_followed_up
+
+    def _drop_anchors(self, looks: list[Look]) -> None:
+        last, marked = looks[-1].end, self.mark.end.last_seq if self.mark else 0
+        has_holes = last.messages <= last.last_seq - last.first_seq
+        ends = (look.end for look in looks[-(ANCHORS_AMONG_HOLES if has_holes else 1) :])
+        self.anchors += [end for end in ends if end.messages and end.last_seq > marked]
+        del self.anchors[MOST_ANCHORS:]
 
     def is_short_on(self, server: str) -> bool:
         looks = self.looks.get(server) if server not in self.gone else None
         return bool(looks and self.mark and looks[-1].end.last_seq < self.mark.end.last_seq)
 
-    def take_lead(self) -> Lead | None:
-        """The last message before the disturbance, once the stream has come that far again. Until then, tips tell."""
-        mark = self.mark
-        if not (mark and mark.can_anchor and mark.end.messages and mark.end.last_ts):
-            return None
-        end, now = mark.end, [looks[-1] for looks in self.looks.values() if looks[-1].at >= mark.last_at]
-        if not any(look.end.last_seq >= end.last_seq and look.end.leader for look in now):
-            return None
-        mark.can_anchor = False
+    def take_leads(self) -> list[Lead]:
+        """The last messages before each disturbance, once the stream has come that far again. Until then, tips tell."""
+        now = [looks[-1] for looks in self.looks.values() if self.mark and looks[-1].at >= self.mark.last_at]
+        reached = max((look.end.last_seq for look in now if look.end.leader), default=0)
+        due = [end for end in self.anchors if end.last_seq <= reached]
+        self.anchors = [end for end in self.anchors if end.last_seq > reached]
+        return [self._lead(end, end.last_ts) for end in due if end.last_ts]
+
+    def _lead(self, end: End, time: datetime) -> Lead:
         identity = Identity(created=list(filter(None, [end.created])), raft_groups=list(filter(None, [end.raft_group])))
-        anchor = Anchor(seq=end.last_seq, time=mark.end.last_ts)
-        return Lead((self.account, self.account_id), self.stream, identity, anchor)
+        return Lead((self.account, self.account_id), self.stream, identity, Anchor(seq=end.last_seq, time=time))
 
     def settle(self, silent: Collection[str]) -> None:
         """Forget what has been landed. A silent server's looks are still to be compared with what it brings back."""
-        self.mark = None
-        for server in self.gone:
+        self.mark, self.anchors = None, []
+        # One that is shutting down lists no streams.
+        for server in self.gone.difference(silent):
             del self.looks[server]
-        self.gone.clear()
+        self.gone.intersection_update(silent)
         for server, looks in self.looks.items():
             if server not in silent:
                 looks[:] = [replace(looks[-1], pins=0)]

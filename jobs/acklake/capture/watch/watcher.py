@@ -108,7 +108,7 @@ class Watcher:
             survey = survey_servers(self._cluster, named=self._name is not None)
             return asyncio.run_coroutine_threadsafe(self._observe(survey, told), loop).result()
 
-        new_leads = filter(None, (trail.take_lead() for trail in self._memory.marked if self._cluster.probes))
+        new_leads = (lead for trail in self._memory.marked if self._cluster.probes for lead in trail.take_leads())
         self._leads = [*self._leads, *new_leads][-MOST_LEADS:]
         acks = {canary.probe.account: list(canary.acks) for canary in self._canaries}
         try:
