@@ -234,4 +234,4 @@ def test_an_explanation_tells_what_was_logged():
         "n1 found the consumer worker at 1,000, past the stream's end at 0",
         "n1 took JOBS for an orphan and deleted it",
     ]
-    print("\n".join(screen(explanation)))
+    assert "Range: a log cannot tell which sequences" in screen(explanation)

@@ -95,17 +95,16 @@ READINGS = {
 
 def judge_logs(events: Sequence[EventRow]) -> Iterator[FindingRow | IncidentRow]:
     """One finding for each rule and stream. `events` are all of one cluster's, oldest first."""
-    accounts = defaultdict(set)
+    accounts: dict[str | None, set[str]] = defaultdict(set)
     for event in events:
-        accounts[event.stream] |= {event.account} - {None}
-    subjects = defaultdict(list)
+        accounts[event.stream] |= {event.account} if event.account else set()
+    subjects: dict[tuple[str, str | None, str | None], list[EventRow]] = defaultdict(list)
     for event in _telling(events):
         reading = READINGS[event.kind]
         # The lines of a store name no account.
         account = event.account or (min(accounts[event.stream]) if len(accounts[event.stream]) == 1 else None)
-        subjects[(reading.rule, None, None) if reading.is_of_cluster else (reading.rule, account, event.stream)] += [
-            event
-        ]
+        place = (None, None) if reading.is_of_cluster else (account, event.stream)
+        subjects[reading.rule, *place].append(event)
     corruptions = list(filter(is_meta_corruption, events))
     for (rule, account, stream), found in subjects.items():
         severity = max(READINGS[event.kind].severity for event in found)

@@ -123,7 +123,9 @@ def read_message(text: str) -> Message | None:
     text = text[owner.end() :] if owner else text
     if not _ANY.match(text):
         return None
-    found, kind, detail = next((found, *rest) for pattern, *rest in _PATTERNS if (found := pattern.match(text)))
+    found, kind, detail = next(
+        (match, kind, detail) for pattern, kind, detail in _PATTERNS if (match := pattern.match(text))
+    )
     fields = found.groupdict()
     stream, group = fields.get("stream"), owner["group"] if owner else None
     if owner and owner["store"]:

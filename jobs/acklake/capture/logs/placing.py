@@ -57,7 +57,7 @@ def log_captures(paths: Sequence[Path], known: Sequence[KnownServer], options: L
     servers = defaultdict(list)
     for each in _named(logs, known):
         servers[each.server, _own_cluster(each)].append(each)
-    clusters = defaultdict(list)
+    clusters: dict[str, list[Placed]] = defaultdict(list)
     for (server, own_name), parts in servers.items():
         own_name = own_name or _only(name for other, name in servers if other == server)
         beside = _only(name for _, name in servers)

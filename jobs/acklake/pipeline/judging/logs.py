@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from acklake.capture.logs.merging import merged
 from acklake.facts.flatten import EVENTS_FILE, Snapshot, flatten
-from acklake.facts.logged import merged
 from acklake.facts.numbers import HOUR, UNKNOWN, as_datetime, instant
 from acklake.facts.rows import EventRow
 from acklake.lake.raw import Manifest, open_capture
@@ -89,5 +89,6 @@ def _stored(reader: Reader | None, clusters: list[str], condition: str) -> dict[
     for row in reader.rows(query, {"clusters": clusters}) if reader and clusters else ():
         numbers = {name: UNKNOWN if row[name] is None else row[name] for name in NUMBERS}
         times = {name: instant(row[name]) for name in ("at", "last_at")}
-        events[row["cluster"]].append(EventRow(**row | numbers | times | {"day": UNKNOWN}))
+        fields: Row = row | numbers | times | {"day": UNKNOWN}
+        events[row["cluster"]].append(EventRow(**fields))
     return {cluster: merged(rows) for cluster, rows in events.items()}

@@ -76,7 +76,9 @@ class Server:
         self.remembered = ServerPast(
             *(self.name, round_.number, now.server_id or past.server_id, first_known(now.started_at, past.started_at)),
             *(self.restart_round, self.starting_for, self.silent_for, observed_at, *answered),
-            *(self.down_round, self.down_at, stop_heard_at, self.was_seen_down, self.logged_clean),
+            *(self.down_round, self.down_at, stop_heard_at),
+            was_seen_down=self.was_seen_down,
+            logged_clean=self.logged_clean,
         )
 
 

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from acklake.lake.reader import Row
+from acklake.model.logs import LOG_PREFIX
 from acklake.status.explanation.consumers import Consumer
 from acklake.status.explanation.evidence import Explanation
 from acklake.status.explanation.seconds import Seconds
@@ -135,7 +136,8 @@ class Description:
         low, high, count = self.incident.from_seq, self.incident.to_seq, self.incident.messages
         at_least = "at least " if self.incident.is_lower_bound else ""
         if high is None:
-            span = "counters cannot tell which sequences"
+            evidence = "a log" if self.incident.opened_by.startswith(LOG_PREFIX) else "counters"
+            span = f"{evidence} cannot tell which sequences"
         elif low is None:
             span = f"up to {at_least}{high:,}"
         else:
