@@ -124,10 +124,17 @@ def test_lines_without_a_start_go_by_their_neighbours_prefix_or_file():
         write_log("a/nats.log", lines(ORPHAN, at=LATER)),
         write_log("b/nats.log", lines(ORPHAN)),
         write_log("n3.log", lines(ORPHAN)),
+        write_log("issue.txt", lines(ORPHAN)),
         write_log("pods.txt", [f"[pod/n4/nats] {line}" for line in lines(ORPHAN)]),
     ]
     found = [(each.cluster, each.details["server"], each.details["events"]) for each in read_logs(*files)]
-    assert found == [("lab", "n1", 2), ("lab", "b", 1), ("lab", "n3", 1), ("lab", "n4", 1)]
+    assert found == [
+        ("lab", "n1", 2),
+        ("lab", "b", 1),
+        ("lab", "n3", 1),
+        ("lab", "the server of issue", 1),
+        ("lab", "n4", 1),
+    ]
 
 
 @pytest.mark.parametrize(

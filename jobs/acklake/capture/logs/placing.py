@@ -77,7 +77,8 @@ def _named(logs: Sequence[Log], known: Sequence[KnownServer]) -> Iterator[Placed
         stated = [process.name or by_id.get(process.banner.get("ID", "")) for _, process in members]
         has_namesake = any(other == stem and place != folder for place, other, _ in families)
         guesses = [guess for guess in (source, stem, readable(folder.name)) if guess in names]
-        guess = _only(stated) or next(iter(guesses), source or (readable(folder.name) if has_namesake else stem))
+        of_file = stem if any(".log" in each.path.name for each, _ in members) else f"the server of {stem}"
+        guess = _only(stated) or next(iter(guesses), source or (readable(folder.name) if has_namesake else of_file))
         yield from (Placed(*member, name or guess) for member, name in zip(members, stated, strict=True))
 
 
