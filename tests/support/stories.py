@@ -67,6 +67,7 @@ def record(node, nodes, replica, now, started):
         "config": {"retention": "limits", "storage": "file", "num_replicas": len(nodes)} | replica["config"],
         "state": replica.get("state"),
         "cluster": {"leader": None if starting else replica.get("leader", "n1"), "replicas": peers},
+        "stream_raft_group": replica.get("raft_group"),
         "consumer_detail": replica.get("consumers", []),
         "sources": replica.get("sources", []),
     }

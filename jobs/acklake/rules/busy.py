@@ -27,7 +27,7 @@ def lasting_gap(stream: Stream) -> Iterator[Finding]:
         at_fault, reason = blame_for_gap(a, b, [each for each in gaps if each.lacker == gap.lacker], stream)
         is_exact, is_proven = gap.bounds.low == gap.bounds.high, bool(at_fault) or not a.retention.is_consumed
         amount = f"{'' if is_exact else 'at least '}{counted(gap.bounds.low, 'message')}"
-        lacks = f"has lacked {amount} that {a.name} holds for {gap.captures} captures"
+        lacks = f"lacks {amount} that {a.name} holds (it has been short for {gap.captures} captures)"
         yield Finding(
             CRITICAL if is_proven else WARNING,
             f"{stream.name} on {AT_FAULT} {lacks}, and {reason}."

@@ -50,7 +50,8 @@ def has_had_time(stream: Stream) -> bool:
 
 def suspected_of_losing_it(stream: Stream) -> set[str]:
     group, round_ = stream.group, stream.round
-    if group.storage == "memory" or stream.made_anew or stream.is_left_over:
+    is_scaling_up = any(each.leads and each.is_regrouped for each in group.replicas)
+    if group.storage == "memory" or stream.made_anew or stream.is_left_over or is_scaling_up:
         return set()
     if round_.stands_alone:
         most_have_it = group.leader is not None and 2 * len(group.holders) > len(stream.hosts)

@@ -48,6 +48,9 @@ class Consumer:
         self.gone_unread = greatest(0, self._passed_at_the_front(), self._owed_and_gone())
         self.damaged, self.sound = _damaged_and_sound(group, gaps)
         self.skipped = self._skipped() if self.damaged else 0
+        # A queue is full of holes where work was done, and a consumer that is made again passes over them all.
+        if self.replica.retention.is_consumed and self.skipped > greatest(*(gap.bounds.high for gap in gaps)):
+            self.skipped = 0
 
     def _passed_at_the_front(self) -> int:
         now, stream = self.now, self.replica.now
@@ -92,7 +95,7 @@ def _damaged_and_sound(group: Group, gaps: Sequence[Gap]) -> tuple[set[str], lis
     pairs = [(a, b) for a in group.replicas for b in group.replicas if _lacks(a, b)]
     if group.replicas[0].retention.is_consumed:
         replicas = {each.name: each for each in group.replicas}
-        lasting = (gap for gap in gaps if gap.is_confirmed or gap.bounds.is_proof)
+        lasting = (gap for gap in gaps if gap.bounds.is_proof or (gap.is_confirmed and gap.lacker in gap.restarted))
         pairs = [
             (replicas[gap.keeper], replicas[gap.lacker]) for gap in lasting if {gap.keeper, gap.lacker} <= group.holders
         ]
