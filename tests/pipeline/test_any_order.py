@@ -26,7 +26,7 @@ def tables(lake):
 def test_any_order_and_batching_gives_the_tables_of_a_rebuild(acklake, corpus, tmp_path):
     clusters = [captures for captures, _ in STORIES.values()]
     clusters += [story(name, *rounds) for name, (rounds, _) in INCIDENT_STORIES.items()]
-    clusters += [list(Model(seed, loss=seed % 2 == 0).captures()) for seed in range(12)]
+    clusters += [list(Model(seed, None if seed % 2 else "lost block").captures()) for seed in range(12)]
     for case in sorted(corpus.glob("fault-*")):
         clusters.append(list(read_snapshots(sorted(case.rglob("*.json")), case.name, named=set())))
 

@@ -42,7 +42,7 @@ def judge_in_steps(storage, steps):
 def told(_):
     yield from (captures for module in (test_stories, test_silent_losses) for captures, _ in module.STORIES.values())
     yield from (story(name, *rounds) for name, (rounds, _) in test_incidents.STORIES.items())
-    yield from (list(Model(seed, loss=seed % 2 == 0).captures()) for seed in range(20))
+    yield from (list(Model(seed, None if seed % 2 else "lost block").captures()) for seed in range(20))
 
 
 def recorded(folders):
