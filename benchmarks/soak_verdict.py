@@ -68,7 +68,8 @@ class Verdict:
             for row in filter(self.is_true, rows if in_full and every == 1 else ()):
                 print(f"    true, +{row['at'] - self.healthy_until:.0f} s: {row['severity']} {row['summary']}")
         print(f"every {every} of {sum(map(len, runs))} captures, in {len(runs)} series")
-        could = sum(run[-3].captured_at.timestamp() > self.healthy_until + SETTLES_S for run in runs if run[2:])
+        third_last = (each.captured_at for run in runs for each in run[-3:-2])
+        could = sum(at.timestamp() > self.healthy_until + SETTLES_S for at in third_last if at)
         for stream, server in self.damaged.items():
             print(f"  {stream} on {server} is named in {named[stream]} series; {could} have three captures of it")
         for (severity, rule, stream), rows in sorted(false.items()):
