@@ -8,13 +8,14 @@ import os
 import signal
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Asset, Connection, Context, conf
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException
 
 SNAPSHOTS = Asset("acklake_raw_snapshots")
 FAULT_RUNS = Asset("acklake_raw_fault_runs")
@@ -38,20 +39,20 @@ def plan() -> Any:
     return _ask({"task": "plan"})
 
 
-def perform(task: str, *arguments: str, cluster: str | None = None) -> Any:
-    """Run one of acklake.pipeline.tasks with the connections for the lake and the cluster. For use inside a task."""
-    return _ask({"task": task, "arguments": arguments, "cluster": cluster, "connections": _connections(cluster)})
+def perform(task: str, *arguments: object, clusters: Sequence[str] = ()) -> Any:
+    """Run one of acklake.pipeline.tasks with the connections for the lake and the clusters. For use inside a task."""
+    return _ask({"task": task, "arguments": arguments, "connections": _connections(clusters)})
 
 
 def tell_someone(context: Context) -> None:
     """Called when a task has failed for the last time."""
     connections = {}
     with suppress(Exception):  # the connection may be what is broken, and mail does not need it
-        connections = _connections(None)
+        connections = _connections()
     instance, error = context["ti"], context.get("exception")
     cause = str(error) if isinstance(error, Failed) else f"{type(error).__name__}; see the task's log"
     what = f"The task {instance.task_id} of {instance.dag_id} failed: {cause}"
-    _ask({"task": "tell_failure", "arguments": [what], "cluster": None, "connections": connections})
+    _ask({"task": "tell_failure", "arguments": [what], "connections": connections})
 
 
 def dag_options(*, timeout: timedelta, retries: int, retry_delay: timedelta) -> dict[str, Any]:
@@ -69,17 +70,21 @@ def dag_options(*, timeout: timedelta, retries: int, retry_delay: timedelta) -> 
     }
 
 
-def _connections(cluster: str | None) -> dict[str, dict[str, Any]]:
-    ids = plan()["connections"]
-    found = {name: Connection.get(name) for name in (ids["s3"], ids["clusters"].get(cluster)) if name}
-    return {name: {field: getattr(each, field) for field in CONNECTION_FIELDS} for name, each in found.items()}
+def _connections(clusters: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
+    """One that is missing is left out. That fails what needs it, and holds up no other cluster."""
+    ids, found = plan()["connections"], {}
+    for name in filter(None, {ids["s3"], *map(ids["clusters"].get, clusters)}):
+        with suppress(AirflowNotFoundException):
+            connection = Connection.get(name)
+            found[name] = {field: getattr(connection, field) for field in CONNECTION_FIELDS}
+    return found
 
 
 def _ask(request: dict[str, Any]) -> Any:
     if python := conf.get("acklake", "python", fallback=""):
         reply = _ask_another_python(python, request)
     else:
-        from acklake.pipeline.tasks import answer
+        from acklake.pipeline.tasks.answers import answer
 
         reply = answer(request)
     if "failure" in reply:

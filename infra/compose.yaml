@@ -57,7 +57,7 @@ services:
       <<: *s3-login
       AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION: "false"
       AIRFLOW__CORE__LOAD_EXAMPLES: "false"
-      AIRFLOW__CORE__PARALLELISM: "4"
+      AIRFLOW__CORE__PARALLELISM: "6" # the watcher and the wait for its captures each keep one
       AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS: "true"
       AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: sqlite:////opt/airflow/state/airflow.db
     configs: [{ source: acklake, target: /etc/acklake.toml }]

@@ -32,9 +32,6 @@ urls = {urls}
 s3 = "seaweedfs"
 clusters.local = "nats_system"
 
-[schedules]
-snapshots = "{schedule}"
-
 [sweep]
 sources = ["{runs}"]
 
@@ -57,16 +54,15 @@ class Stack:
 
 
 @contextmanager
-def running_stack(folder: Path, schedule: str = "*/2 * * * *", more_settings: str = "") -> Iterator[Stack]:
+def running_stack(folder: Path, cluster: NatsCluster, more_settings: str = "") -> Iterator[Stack]:
     """The DAGs are paused. They get the logins to S3 and NATS from Airflow connections alone."""
     config, runs = folder / "acklake.toml", folder / "fault-tests"
     runs.mkdir(parents=True)
     with ExitStack() as servers:
-        cluster = servers.enter_context(NatsCluster(folder / "nats"))
         s3 = servers.enter_context(S3Server(folder / "s3"))
         mail = servers.enter_context(Mailpit(folder / "mail"))
         urls = json.dumps(cluster.client_urls)
-        text = SETTINGS.format(lake=LAKE, s3=s3.endpoint, urls=urls, schedule=schedule, runs=runs, smtp=mail.smtp_port)
+        text = SETTINGS.format(lake=LAKE, s3=s3.endpoint, urls=urls, runs=runs, smtp=mail.smtp_port)
         config.write_text(text + more_settings)
         environment = {
             "ACKLAKE_CONFIG": str(config),
@@ -90,7 +86,7 @@ NATS         {" ".join(stack.nats.client_urls)} (user {APP_LOGIN["user"]}, passw
 Monitoring   {" ".join(stack.nats.monitoring_urls)}
 Fault tests  copy Jepsen runs into {stack.runs}
 
-The first verdict takes a few minutes. In another shell:
+The DAG acklake_watch looks at the cluster every second. The first verdict takes a minute or two. In another shell:
   export ACKLAKE_CONFIG={stack.config} {keys}
   export NATS_USER={SYS_LOGIN["user"]} NATS_PASSWORD={SYS_LOGIN["password"]}
   .venv/bin/acklake status
@@ -102,7 +98,11 @@ def main() -> None:
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, _stop)
     print("Starting NATS, SeaweedFS, Mailpit and Airflow (about a minute)", flush=True)
-    with tempfile.TemporaryDirectory(prefix="acklake-stack-") as folder, running_stack(Path(folder)) as stack:
+    with (
+        tempfile.TemporaryDirectory(prefix="acklake-stack-") as folder,
+        NatsCluster(Path(folder, "nats")) as cluster,
+        running_stack(Path(folder), cluster) as stack,
+    ):
         stack.nats.create_stream("ORDERS", max_msgs=100_000)
         for dag in set(stack.airflow.dags()) - {"acklake_drills"}:
             stack.airflow.switch(dag, on=True)

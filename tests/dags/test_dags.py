@@ -31,7 +31,9 @@ dags = {
     }
     for name, dag in bag.dags.items()
 }
-Path("parsed.json").write_text(json.dumps({"errors": bag.import_errors, "dags": dags, "modules": list(sys.modules)}))
+paces = list(map(bag.dags["acklake_watch"].tasks[0].python_callable.__globals__["seconds_between"], sys.argv[2:]))
+parsed = {"errors": bag.import_errors, "dags": dags, "modules": list(sys.modules), "paces": paces}
+Path("parsed.json").write_text(json.dumps(parsed))
 """
 FAIL = """
 import os, sys
@@ -57,15 +59,18 @@ def test_the_dags_parse_without_spark_or_the_network(tmp_path):
         schedules.sweep = "7 * * * *"
     """)
     environment = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300"}
-    subprocess.run([sys.executable, "-c", PARSE, ROOT / "dags"], env=environment, check=True)
+    paces = {"*/5 * * * *": 300, "* 9-17 * * 1-5": 60, "@hourly": 3600, "@once": None}
+    subprocess.run([sys.executable, "-c", PARSE, ROOT / "dags", *paces], env=environment, check=True)
 
     parsed = json.loads(Path("parsed.json").read_text())
     assert parsed["errors"] == {}
     assert not {"pyspark", "great_expectations", "boto3"} & set(parsed["modules"])
-    ours = {name: parsed["dags"][f"acklake_{name}"] for name in ("snapshots", "sweep", "processing", "maintenance")}
+    assert parsed["paces"] == list(paces.values())
+    names = ("watch", "inbox", "snapshots", "sweep", "processing", "maintenance")
+    ours = {name: parsed["dags"][f"acklake_{name}"] for name in names}
     assert all(dag["described"] and dag["guarded"] for dag in ours.values())
     assert (ours["snapshots"]["schedule"], ours["sweep"]["schedule"]) == ("*/5 * * * *", "7 * * * *")
-    assert ours["processing"]["at_once"] == 1
+    assert ours["processing"]["at_once"] == 1 < ours["watch"]["at_once"]
     drills = parsed["dags"]["acklake_drills"]
     assert (drills["schedule"], drills["paused"], drills["pages"]) == ("17 4 * * 0", True, False)
 

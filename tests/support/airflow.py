@@ -9,6 +9,7 @@ import sys
 import urllib.request
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
 from tests.support.processes import ROOT, free_port, kill_tree, spawn, wait_for
 
@@ -28,7 +29,7 @@ class Airflow:
             "core__dags_folder": ROOT / "dags",
             "core__load_examples": False,
             "core__dags_are_paused_at_creation": True,
-            "core__parallelism": 4,
+            "core__parallelism": 6,
             "core__dagbag_import_timeout": 300,
             "core__simple_auth_manager_all_admins": True,
             "core__execution_api_server_url": f"{self.url}/execution/",
@@ -78,6 +79,12 @@ class Airflow:
 
     def trigger(self, dag):
         self._call("POST", f"dags/{dag}/dagRuns", {"logical_date": None})
+
+    def end(self, dag):
+        """Pause it, and stop its tasks as an operator would: by marking their runs."""
+        self.switch(dag, on=False)
+        for (run,) in self.query("SELECT run_id FROM dag_run WHERE dag_id = ? AND state = 'running'", dag):
+            self._call("PATCH", f"dags/{dag}/dagRuns/{quote(run)}", {"state": "success"})
 
     def query(self, sql, *values):
         """Straight from the database, since polling the API would take the processor from the tasks."""

@@ -2,15 +2,18 @@
 
 import os
 import socket
-import time
+from collections import Counter
 
 import psutil
 import pytest
 
+from acklake.drill.lab.disks import require_disks
+from acklake.errors import AcklakeError
+from acklake.facts.flatten import TIPS_FILE
 from infra.stack import LAKE, running_stack
 from tests.support.command import sql
-from tests.support.damage import cut_a_block, fill_blocks
 from tests.support.lakes import storage_of, write_run
+from tests.support.power_cuts import PER_SECOND, Publishers, cluster_on_disks
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.system
@@ -28,13 +31,18 @@ def finished(airflow, dag):
     return wait_for(runs, f"{dag} to finish", PATIENCE_S)
 
 
-def test_damage_becomes_an_incident_with_no_manual_step(tmp_path, monkeypatch):
+def test_a_covered_power_cut_becomes_a_mail_with_no_manual_step(tmp_path, monkeypatch):
+    try:
+        require_disks()
+    except AcklakeError as error:
+        pytest.skip(str(error))
     others = set(psutil.Process().children(recursive=True))
-    with socket.create_server(("127.0.0.1", 0)) as hanging:
+    with socket.create_server(("127.0.0.1", 0)) as hanging, cluster_on_disks(tmp_path / "nats") as (cluster, cut_power):
         dead = f'[clusters.dead]\nurls = ["http://127.0.0.1:{hanging.getsockname()[1]}"]\n'
-        with running_stack(tmp_path / "stack", "* * * * *", dead) as stack:
+        with running_stack(tmp_path / "stack", cluster, dead) as stack:
             monkeypatch.setenv("ACKLAKE_S3_ENDPOINT", stack.s3.endpoint)
-            damage_is_found(stack)
+            watching_begins(stack)
+            the_loss_is_told(stack, lose_acks(stack, cut_power))
             maintenance_runs(stack)
             a_broken_pipeline_tells_someone(stack)
             servers = set(psutil.Process().children(recursive=True)) - others
@@ -42,29 +50,54 @@ def test_damage_becomes_an_incident_with_no_manual_step(tmp_path, monkeypatch):
     wait_for(lambda: not any(map(is_alive, servers)), "every server to stop")
 
 
-def damage_is_found(stack):
+def watching_begins(stack):
     airflow = stack.airflow
-    fill_blocks(stack.nats, "ORDERS")
+    stack.nats.create_stream("ORDERS")
     for file in write_run(stack.runs).iterdir():
         os.utime(file, (0, 0))  # long since copied
-    for dag in ("acklake_snapshots", "acklake_sweep"):
+    for dag in ("acklake_watch", "acklake_sweep"):
         airflow.switch(dag, on=True)
-    assert finished(airflow, "acklake_snapshots")[0] == ("scheduled", "success")
+    wait_for(lambda: len(storage_of(LAKE).keys("state/shifts")) == 4, "both clusters to be watched", PATIENCE_S)
 
-    assert cut_a_block(stack.nats, "n2", "ORDERS") > 0
-    airflow.switch("acklake_processing", on=True)
-
-    def incidents():
-        return sql(LAKE, "SELECT cluster, stream, servers FROM open_incidents WHERE rule = 'replica_divergence'")
-
-    found = wait_for(lambda: time.sleep(3) or incidents(), "the incident", PATIENCE_S)
-    assert found == [{"cluster": "local", "stream": "ORDERS", "servers": ["n2"]}]
+    airflow.switch("acklake_snapshots", on=True)
+    finished(airflow, "acklake_snapshots")
+    assert set(airflow.query("SELECT state FROM task_instance WHERE task_id = 'collect'")) == {("skipped",)}
+    finished(airflow, "acklake_sweep")
     for dag in ("acklake_snapshots", "acklake_sweep"):
         airflow.switch(dag, on=False)
 
+
+def lose_acks(stack, cut_power):
+    """The sequences that were acknowledged twice."""
+    cluster = stack.nats
+    with Publishers(cluster, ["ORDERS"]) as publishers:
+        for disk in cluster.disks.values():
+            disk.sync()
+        publishers.wait_for_acks(5 * PER_SECOND)
+        cut_power(*cluster.nodes)
+        acked = len(publishers.acks["ORDERS"])
+        cluster.start(*cluster.nodes, wait=False)
+        publishers.wait_for_acks(acked + 1, seconds=120)
+    return {seq for seq, times in Counter(seq for seq, _ in publishers.acks["ORDERS"]).items() if times > 1}
+
+
+def the_loss_is_told(stack, lost):
+    """Processing is switched on only now, which saves the runs that would find nothing."""
+    airflow = stack.airflow
+    wait_for(lambda: any(TIPS_FILE in key for key in storage_of(LAKE).keys("raw")), "the urgent capture", PATIENCE_S)
+    for dag in ("acklake_processing", "acklake_inbox"):
+        airflow.switch(dag, on=True)
+    told = "SELECT 1 FROM asset_event WHERE source_dag_id = 'acklake_inbox'"
+    wait_for(lambda: airflow.query(told), "the news of it", PATIENCE_S)
+    for dag in ("acklake_inbox", "acklake_watch"):
+        airflow.end(dag)
+
     wait_for(lambda: ("asset_triggered", "success") in airflow.runs("acklake_processing"), "a trigger", PATIENCE_S)
     assert {state for _, state in finished(airflow, "acklake_processing")} == {"success"}
-    assert any("ORDERS" in message.get_body().get_content() for message in stack.mail.messages())
+    (incident,) = sql(LAKE, "FROM open_incidents WHERE rule = 'sequence_regression'")
+    assert (incident["cluster"], incident["stream"], incident["certainty"]) == ("local", "ORDERS", "proven")
+    assert {incident["from_seq"], incident["to_seq"]} <= lost
+    assert any(incident["incident_id"] in message.get_body().get_content() for message in stack.mail.messages())
     assert sql(LAKE, "SELECT DISTINCT answered FROM server_states WHERE cluster = 'dead'") == [{"answered": False}]
     assert sql(LAKE, "SELECT lost_count FROM run_verdicts") == [{"lost_count": 1}]
 

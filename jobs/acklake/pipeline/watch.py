@@ -67,12 +67,12 @@ def watch(
             await asyncio.wait(runs)
         await asyncio.gather(*runs)
 
-    with _set_by_signals(stopping):
+    with set_by_signals(stopping):
         asyncio.run(watch_all())
 
 
 @contextmanager
-def _set_by_signals(stop: threading.Event) -> Iterator[None]:
+def set_by_signals(stop: threading.Event) -> Iterator[None]:
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
     try:

@@ -1,18 +1,9 @@
-"""What each task of the DAGs does. Requests and replies are plain JSON, so Airflow may be in another Python.
+"""What each task of the DAGs does. Requests and replies are plain JSON."""
 
-There it runs `python -m acklake.pipeline.tasks REPLY_FILE`, with the request on standard input.
-"""
-
-import atexit
-import json
-import logging
-import os
-import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,18 +14,28 @@ from acklake.settings import Settings, load_settings
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     """The task's `result`, or else its `failure` and whether to `retry`. Only our own errors are put in words."""
     try:
-        settings = load_settings()
-        if request["task"] == "plan":
+        task, settings = request["task"], load_settings()
+        if task == "plan":
             return {"result": _plan(settings)}
-        from acklake.pipeline.connections import with_connections
-
+        settings_for = partial(_connected, settings, request["connections"])
         # The connection may be what is broken, and mail does not need it.
-        with suppress(*([Exception] if request["task"] == "tell_failure" else [])):
-            found = request["connections"]
-            settings = with_connections(settings, lambda name: SimpleNamespace(**found[name]), request["cluster"])
-        return {"result": TASKS[request["task"]](settings, *request["arguments"])}
+        with suppress(*([Exception] if task == "tell_failure" else [])):
+            settings = settings_for(None)
+        extras = [settings_for] if task in ("collect", "watch") else []
+        return {"result": TASKS[task](settings, *extras, *request["arguments"])}
     except AcklakeError as error:
         return {"failure": str(error), "retry": not isinstance(error, PartlyDone)}
+
+
+def _connected(settings: Settings, connections: dict[str, Any], cluster: str | None) -> Settings:
+    from acklake.pipeline.connections import with_connections
+
+    def find(name: str) -> Any:
+        if name not in connections:
+            raise AcklakeError(f"Airflow cannot give the connection {name}. Add it, or correct [connections].")
+        return SimpleNamespace(**connections[name])
+
+    return with_connections(settings, find, cluster)
 
 
 def _plan(settings: Settings) -> dict[str, Any]:
@@ -48,10 +49,34 @@ def _plan(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _collect(settings: Settings, cluster: str) -> str:
-    from acklake.pipeline import capture
+def _watch(settings: Settings, settings_for: Callable[[str], Settings], longest_s: float, pace_s: float | None) -> None:
+    """`pace_s` is that of `schedules.snapshots`, which holds unless the watcher is given its own."""
+    from acklake.pipeline.tasks.shifts import work_a_shift
 
-    return capture.collect(settings, capture.Target(cluster, settings.clusters[cluster])).manifest.capture_id
+    is_own = pace_s is None or "capture_every_s" in settings.watch.model_fields_set
+    pace = settings.watch.model_copy(update={} if is_own else {"capture_every_s": pace_s})
+    work_a_shift(settings, lambda cluster: settings_for(cluster).model_copy(update={"watch": pace}), longest_s)
+
+
+def _wait(settings: Settings, longest_s: float) -> int:
+    from acklake.lake.storage.location import open_storage
+    from acklake.pipeline.tasks.arrivals import wait_for_news
+
+    return wait_for_news(open_storage(settings), longest_s)
+
+
+def _collect(settings: Settings, settings_for: Callable[[str], Settings], cluster: str, is_forced: bool) -> str | None:
+    """None if it is left to the watcher."""
+    from acklake.lake.storage.location import open_storage
+    from acklake.pipeline import capture
+    from acklake.pipeline.tasks import arrivals, shifts
+
+    if not is_forced and shifts.is_watched(settings, cluster):
+        return None
+    settings = settings_for(cluster)
+    landed = capture.collect(settings, capture.Target(cluster, settings.clusters[cluster]))
+    arrivals.mark_told(open_storage(settings))
+    return landed.manifest.capture_id
 
 
 def _sweep(settings: Settings, source: str) -> int:
@@ -102,24 +127,5 @@ def _tell_failure(settings: Settings, what: str) -> None:
 
 TASKS: dict[str, Callable[..., Any]] = {
     task.__name__.lstrip("_"): task
-    for task in (_collect, _sweep, _run, _notify, _maintain, _report, _drill, _tell_failure)
+    for task in (_watch, _wait, _collect, _sweep, _run, _notify, _maintain, _report, _drill, _tell_failure)
 }
-
-
-def main() -> None:
-    logging.basicConfig(stream=sys.stdout, format="%(message)s")
-    logging.getLogger("acklake").setLevel(logging.INFO)
-    code = 0
-    try:
-        Path(sys.argv[1]).write_text(json.dumps(answer(json.load(sys.stdin))))
-    except BaseException:
-        traceback.print_exc()
-        code = 1
-    sys.stdout.flush()
-    # Arrow's reader threads can hang or abort while the interpreter shuts down, so only the exit handlers run.
-    atexit._run_exitfuncs()
-    os._exit(code)
-
-
-if __name__ == "__main__":
-    main()
