@@ -3,7 +3,9 @@
 WITH shown AS (
     SELECT cluster, rule, bool_or(resolved_at IS NULL) AS is_open
     FROM stored_incidents
-    WHERE rule NOT IN ('fsync_exposure', 'known_bug') AND (rule <> 'unobserved' OR resolved_at IS NULL)
+    -- These speak of a risk, and fire whether or not anything was lost.
+    WHERE rule NOT IN ('fsync_exposure', 'known_bug', 'unverified_restart')
+        AND (rule <> 'unobserved' OR resolved_at IS NULL)
     GROUP BY cluster, rule
 ),
 still_open AS (SELECT cluster, list_sort(list(rule)) AS names FROM shown WHERE is_open GROUP BY cluster),

@@ -12,7 +12,8 @@ WITH before_cut AS (
     JOIN run_verdicts AS v ON v.run_id = d.run_id
     JOIN faults AS f ON f.run_id = d.run_id AND f.kind = 'power_cut'
     JOIN stream_health AS h
-        ON h.cluster = d.cluster AND epoch_us(h.observed_at) - epoch_us(r.started_at) <= f.started_ns / 1000
+        ON h.cluster IN (d.cluster, d.cluster || ':exposure')
+        AND epoch_us(h.observed_at) - epoch_us(r.started_at) <= f.started_ns / 1000
 ),
 -- Sequences are given out again after a loss, so an ack belongs to the snapshot only if it was also sent before the cut.
 acks AS (

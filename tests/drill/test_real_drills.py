@@ -53,6 +53,14 @@ def test_a_power_cut_loses_acks_by_default_and_all_inside_the_window(lake):
     assert re.search(rf"power-cut .* lost .* {drill['lost_count']:,} ", run_command("status", "--lake", lake).out)
 
 
+def test_only_the_watcher_catches_a_power_cut(lake):
+    drill = row(lake, "power-cut")
+    assert drill["caught_by"] == "sequence_regression"
+    counters = f"FROM replica_sequences WHERE cluster = '{drill['cluster']}' AND server = 'n1' ORDER BY observed_at"
+    tips = [each["last_seq"] for each in sql(lake, counters)]
+    assert tips == sorted(tips) != []
+
+
 def test_a_power_cut_loses_nothing_with_sync_always(lake):
     drill = row(lake, "power-cut", "always")
     assert (drill["outcome"], drill["lost_count"], drill["replicas_read"]) == ("intact", 0, 3)

@@ -32,6 +32,7 @@ def incident(lake, cluster, rule):
 
 def test_the_demo_finds_its_faults_and_no_others(lake):
     assert verdicts() == {
+        "covered-power-cut": "critical",
         "healthy-busy": "warning",
         "lost-blocks": "critical",
         "power-cut": "critical",
@@ -39,6 +40,14 @@ def test_the_demo_finds_its_faults_and_no_others(lake):
         "truncated-block": "critical",
     }
     assert sql(lake, "SELECT DISTINCT source FROM captures WHERE kind = 'history'") == [{"source": "drill"}]
+
+
+def test_the_demo_proves_a_power_cut_under_counters_that_never_fell(lake):
+    loss = incident(lake, "covered-power-cut", "sequence_regression")
+    assert (loss["certainty"], loss["servers"]) == ("proven", ["n1", "n2", "n3"])
+    counters = "FROM replica_sequences WHERE cluster = 'covered-power-cut' AND server = 'n1' ORDER BY observed_at"
+    tips = [row["last_seq"] for row in sql(lake, counters)]
+    assert tips == sorted(tips) != []
 
 
 def test_a_second_demo_is_harmless(acklake, demo_lake):
@@ -144,6 +153,7 @@ def test_a_users_suites_replace_and_add_and_one_that_crashes_is_unknown(acklake,
     suite("small", "stream_health", "be_between", column="last_seq", max_value=2100)
     acklake("run", "--suites", "suites")
     assert verdicts() == {
+        "covered-power-cut": "warning",
         "healthy-busy": "critical",
         "lost-blocks": "critical",
         "power-cut": "warning",

@@ -45,7 +45,7 @@ def demo(output: FormatOption = Format.TEXT) -> None:
     _print_overview(state, output, report=page, lake=settings.lake)
     if output is Format.TEXT:
         print(f"\nThe faults above were injected on purpose. The report is {page}")
-        _print_next_steps(state, settings.lake)
+        _print_next_steps(state, settings.lake, step.WATCHED)
 
 
 def run(
@@ -117,12 +117,13 @@ def sql(
         terminal.show(terminal.table(names, rows))
 
 
-def _print_next_steps(state: "Overview", lake: str) -> None:
+def _print_next_steps(state: "Overview", lake: str, watched: str) -> None:
     # After `make demo` the command is not on PATH, and the dashboard's extra is not installed.
     beside_python = os.path.relpath(Path(sys.executable).with_name("acklake"))
     program = "acklake" if shutil.which("acklake") else shlex.quote(beside_python)
-    if state.open:
-        print(f"Explain an incident: {program} explain {state.open[0].incident_id} --lake {lake}")
+    for loss in (each for each in state.open if each.cluster == watched and each.rule == "sequence_regression"):
+        print(f"In {watched}, new writes hid the loss within seconds. Only `acklake watch` saw it.")
+        print(f"\nSee those seconds:   {program} explain {loss.incident_id} --lake {lake}")
     if importlib.util.find_spec("streamlit") is None:
         print("Add the dashboard:   make dev (in a checkout), or install acklake[dashboard]")
     print(f"Open the dashboard:  {program} dashboard --lake {lake}")

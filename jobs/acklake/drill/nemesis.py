@@ -78,8 +78,7 @@ class Nemesis:
 
     async def kill(self, nodes: list[str]) -> None:
         """On the drill's own disks, it is a power cut. A snapshot comes just before, to prove its exposure."""
-        async with self.snapshots.turn:
-            await self.snapshots.take_in_turn()
+        async with self.snapshots.just_before_a_kill():
             with self.history.fault("kill", nodes, _each(nodes, "killed")):
                 self.servers.kill(nodes)
             for node in self.disks.keys() & nodes:

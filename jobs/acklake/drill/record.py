@@ -16,7 +16,7 @@ from acklake.drill.lab.servers import Servers
 from acklake.drill.nemesis import Nemesis
 from acklake.drill.plan import Plan
 from acklake.drill.scenarios import SCENARIOS
-from acklake.drill.snapshots import Look, Snapshots
+from acklake.drill.snapshots import Observer, Snapshots
 from acklake.drill.tasks import beside
 from acklake.drill.workload import stream
 from acklake.drill.workload.reads import FinalRead, read_replicas
@@ -30,21 +30,21 @@ WRITE_AFTER_S = 2
 SETTLE_S = 30
 READ_S = 45
 READS_PER_S = 400  # a low guess, which gives a long drill more time
-# Rules that speak of a lasting difference need to see it this often.
-LAST_SNAPSHOTS = 3
+# They stand for the watcher's follow-ups, which rules that speak of a lasting difference need.
+LAST_SNAPSHOTS = 2
 FETCH_SIZE = 128
 
 
-async def record_drill(plan: Plan, look: Look, out: Path) -> DrillDetails:
+async def record_drill(plan: Plan, observer: Observer, out: Path) -> DrillDetails:
     """Run the drill, and leave its recording and the servers' logs in the folder `out`."""
     # About one new 2.10 cluster in twenty never finds "suitable peers" for the stream. Nothing is recorded by then.
     for _ in range(SETUP_TRIES - 1):
         with suppress(stream.NotFormed):
-            return await _record(plan, look, out)
-    return await _record(plan, look, out)
+            return await _record(plan, observer, out)
+    return await _record(plan, observer, out)
 
 
-async def _record(plan: Plan, look: Look, out: Path) -> DrillDetails:
+async def _record(plan: Plan, observer: Observer, out: Path) -> DrillDetails:
     scenario = SCENARIOS[plan.scenario]
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=2)) as http:
         with ExitStack() as stack:
@@ -66,7 +66,7 @@ async def _record(plan: Plan, look: Look, out: Path) -> DrillDetails:
             for disk in disks.values():
                 disk.sync()
 
-            history, snapshots = History(), Snapshots(servers, look)
+            history, snapshots = History(), Snapshots(servers, observer, cuts_power=scenario.cuts_power)
             writers = Writers(servers, history, hosts)
             nemesis = Nemesis(servers, network, disks, history, writers, snapshots, random.Random(plan.seed), hosts)
             await _break_and_heal(plan, nemesis)
@@ -85,7 +85,8 @@ async def _record(plan: Plan, look: Look, out: Path) -> DrillDetails:
         acknowledged_count=writers.acks,
     )
     # Only now, since half a history would be judged as a run in which everything was lost.
-    files = {HISTORY_FILE: history.lines, SNAPSHOTS_FILE: snapshots.lines, DETAILS_FILE: [details.model_dump_json()]}
+    taken = [each.model_dump_json(exclude_none=True) for each in snapshots.taken]
+    files = {HISTORY_FILE: history.lines, SNAPSHOTS_FILE: taken, DETAILS_FILE: [details.model_dump_json()]}
     for name, lines in files.items():
         (out / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return details
@@ -105,11 +106,12 @@ async def _break_and_heal(plan: Plan, nemesis: Nemesis) -> None:
         await within(SETTLE_S, lambda: stream.is_at_rest(servers, nemesis.hosts))
 
     consumers = [stream.keep_consuming(servers, nemesis.hosts[0])] if scenario.single_replica else []
-    await beside(write_and_settle(), nemesis.snapshots.keep_taking(), *consumers)
+    async with nemesis.snapshots.watched():
+        await beside(write_and_settle(), nemesis.snapshots.keep_an_eye(), *consumers)
     # The last ones come before any read, since reading can make a server notice its damage.
     for _ in range(LAST_SNAPSHOTS):
         await asyncio.sleep(0.5)
-        await nemesis.snapshots.take()
+        await nemesis.snapshots.follow_up()
 
 
 async def _read_back(nemesis: Nemesis) -> None:

@@ -3,6 +3,7 @@
 from pydantic import AwareDatetime, BaseModel, Field
 
 from acklake.model.snapshot import ServerRecord
+from acklake.model.watching import Event, Tip, WatchedSpan
 
 HISTORY_FILE = "history.edn"
 SNAPSHOTS_FILE = "snapshots.jsonl"  # a Snapshot per line
@@ -11,11 +12,17 @@ DETAILS_FILE = "drill.json"  # written last, so a folder without it is no record
 # Reserved, so that a drill's cluster has no real one's name. Readers go by the column `is_drill`.
 CLUSTER_PREFIX = "drill:"
 SOURCE = "drill"  # of its captures
+# No user has snapshots from just before a power cut. So they are judged as another cluster, and help catch nothing.
+EXPOSURE_SUFFIX = ":exposure"
 
 
 class Snapshot(BaseModel):
     captured_at: AwareDatetime
     servers: list[ServerRecord]
+    tips: list[Tip] = []
+    events: list[Event] = []
+    spans: list[WatchedSpan] = []
+    is_for_exposure: bool = False
 
 
 class DrillDetails(BaseModel):

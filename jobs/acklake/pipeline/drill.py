@@ -13,6 +13,7 @@ from itertools import product
 from pathlib import Path
 
 from acklake.capture.live import capture_cluster
+from acklake.capture.watch.recording import as_record, record_watching
 from acklake.drill.lab.disks import require_disks
 from acklake.drill.lab.leftovers import clear_leftovers
 from acklake.drill.lab.scratch import scratch_folder
@@ -20,9 +21,9 @@ from acklake.drill.ownership import handed_back
 from acklake.drill.plan import Plan, check_sync_interval, find_binary
 from acklake.drill.record import record_drill
 from acklake.drill.scenarios import SCENARIOS
+from acklake.drill.snapshots import Observer
 from acklake.drill.tasks import beside, deferred_signals, until_signalled
 from acklake.errors import AcklakeError
-from acklake.lake.raw import server_records
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.lake.storage.location import open_for_landing, open_storage
 from acklake.model.drill import DrillDetails, Snapshot
@@ -104,19 +105,15 @@ def drill(settings: Settings, wanted: Drills, keep: Path | None = None) -> Outco
 
 
 async def _record_in_time(plan: Plan, folder: Path) -> DrillDetails:
+    observer = Observer(_look, record_watching)
     try:
-        return await asyncio.wait_for(record_drill(plan, _look, folder), plan.duration_s + MOST_EXTRA_S)
+        return await asyncio.wait_for(record_drill(plan, observer, folder), plan.duration_s + MOST_EXTRA_S)
     except TimeoutError:
         raise AcklakeError(f"It was stopped after {plan.duration_s + MOST_EXTRA_S:.0f} s, its limit.") from None
 
 
 def _look(urls: Mapping[str, str]) -> Snapshot:
-    captured_at = datetime.now(UTC)
-    records = server_records(capture_cluster("drill", Cluster(urls=list(urls.values()), timeout_s=SNAPSHOT_TIMEOUT_S)))
-    # A silent server gives no name, and the drill knows it.
-    nodes = {url: node for node, url in urls.items()}
-    named = [record.model_copy(update={"server": nodes[str(record.address)], "address": None}) for record in records]
-    return Snapshot(captured_at=captured_at, servers=named)
+    return as_record(capture_cluster("drill", Cluster(urls=list(urls.values()), timeout_s=SNAPSHOT_TIMEOUT_S)), urls)
 
 
 def _for_its_owner(lake: Storage) -> AbstractContextManager[None]:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from acklake.capture.snapshot import snapshot_capture
+from acklake.capture.watch.recording import as_capture
 from acklake.errors import FormatError
 from acklake.lake.raw import Capture
-from acklake.model.drill import DETAILS_FILE, SNAPSHOTS_FILE, SOURCE, DrillDetails, Snapshot
+from acklake.model.drill import DETAILS_FILE, EXPOSURE_SUFFIX, SNAPSHOTS_FILE, SOURCE, DrillDetails, Snapshot
 
 
 def read_recording(folder: Path) -> tuple[DrillDetails | None, list[Capture]]:
@@ -22,6 +22,6 @@ def read_recording(folder: Path) -> tuple[DrillDetails | None, list[Capture]]:
             f"its {DETAILS_FILE} or {SNAPSHOTS_FILE} is not as a drill writes it; copy it again"
         ) from None
     return details, [
-        snapshot_capture(each.servers, source=SOURCE, cluster=details.cluster, captured_at=each.captured_at)
+        as_capture(each, source=SOURCE, cluster=details.cluster + (EXPOSURE_SUFFIX if each.is_for_exposure else ""))
         for each in snapshots
     ]
