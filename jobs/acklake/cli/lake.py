@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from decimal import Decimal
 from enum import StrEnum
 from pathlib import Path
@@ -42,7 +43,8 @@ def demo(output: FormatOption = Format.TEXT) -> None:
     settings = step.demo(options.settings(None))
     state = results.overview(settings)
     page = publish.write_report(settings, step.FOLDER / "report.html")
-    _print_overview(state, output, report=page, lake=settings.lake)
+    # Nobody can watch a recording, so that is not asked for.
+    _print_overview(replace(state, watching={}), output, report=page, lake=settings.lake)
     if output is Format.TEXT:
         print(f"\nThe faults above were injected on purpose. The report is {page}")
         _print_next_steps(state, settings.lake, step.WATCHED)
