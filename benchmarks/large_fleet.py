@@ -10,7 +10,7 @@ from pathlib import Path
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from benchmarks.fleet import SERVERS, Fleet
 from benchmarks.measuring import acklake
 

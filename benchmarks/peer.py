@@ -18,7 +18,7 @@ from nats.aio.client import Client
 from nats.errors import Error
 
 from acklake.drill.lab.disks import Disk, require_disks
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from benchmarks.measuring import acklake, timed
 from tests.support import damage
 from tests.support.nats_cluster import SYS_LOGIN, NatsCluster

@@ -1,7 +1,7 @@
 """A lake of format 1 whose raw captures and facts have expired, so that only its checkpoints know the past.
 
-Its clusters each have five daily captures of the stream S. Two lost sequences 81 to 100, two have a replica with a hole,
-and one is sound. Everything that was not silenced has been sent to a webhook.
+Its clusters each have five daily captures of the stream S. Two lost sequences 81 to 100, two have a replica with a
+hole, and one is sound. Everything that was not silenced has been sent to a webhook.
 """
 
 import tarfile

@@ -8,8 +8,7 @@ import pytest
 
 from acklake.errors import AcklakeError
 from acklake.lake.packaged import packaged_texts
-from acklake.model.catalogue import Closes, Family, Plans, Rule, parse_rules, rules
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES, Closes, Family, Plans, Rule, parse_rules, rules
 from tests.support.processes import ROOT
 
 RECORD = """
@@ -50,7 +49,7 @@ def test_each_family_is_a_shipped_suite_and_has_rules():
 
 
 def test_the_rules_about_the_set_up_are_the_standing_ones():
-    assert [name for name, rule in rules().items() if rule.is_standing] == list(STANDING_RULES)
+    assert STANDING_RULES == ("fsync_exposure", "known_bug")
 
 
 def test_it_loads_from_a_zip_with_no_other_package():

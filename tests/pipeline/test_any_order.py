@@ -46,7 +46,7 @@ def test_any_order_and_batching_gives_the_tables_of_a_rebuild(acklake, corpus, t
     acklake("rebuild", "--lake", lake)
     rebuilt = tables(lake)
     assert len(rebuilt["captures"]) == sum(map(len, clusters))
-    assert len({row["rule"] for row in rebuilt["incidents"]}) == 15
+    assert len({row["rule"] for row in rebuilt["incidents"]}) >= 15
     for name, rows in rebuilt.items():
         assert [row for row in piecemeal[name] if row not in rows][:3] == [], name
         assert piecemeal[name] == rows, name

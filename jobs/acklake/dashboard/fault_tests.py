@@ -6,7 +6,7 @@ from collections import Counter
 from acklake.dashboard import pictures
 from acklake.dashboard.page import Page, block, choose, draw
 from acklake.lake.reader import Row
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from acklake.status import queries
 from acklake.status.scope import Query
 from acklake.text.words import moment, number

@@ -109,3 +109,7 @@ def _text(key: str, value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"{key} must be text, and not empty")
     return value
+
+
+# They describe settings, not events: there is no moment when all was well, and no trend counts them.
+STANDING_RULES = tuple(name for name, rule in rules().items() if rule.is_standing)

@@ -52,7 +52,8 @@ FROM findings AS f
 LEFT JOIN stored_incidents AS i USING (incident_id)
 WHERE f.capture_id = i.shown_by OR f.run_id IS NOT NULL OR f.capture_id IN (SELECT capture_id FROM ledgers)
     OR (f.severity = 'info' AND (f.rule = 'stream_vanished' OR starts_with(f.capture_id, '{LOG_PREFIX}')))
-    OR (f.severity = 'info' AND f.capture_id IN (SELECT capture_id FROM latest_captures))
+    OR (f.severity = 'info' AND f.capture_id IN (SELECT capture_id FROM latest_captures)
+        AND NOT EXISTS (FROM stored_incidents AS told WHERE told.cluster = f.cluster AND told.summary = f.summary))
 ORDER BY list_position(['critical', 'warning', 'info'], f.severity),
     f.cluster, f.account NULLS LAST, f.stream, f.rule, f.consumer
 """

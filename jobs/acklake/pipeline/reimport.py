@@ -96,7 +96,7 @@ class Importer:
 def earlier_imports(storage: Storage, run_ids: Collection[str]) -> Iterator[list[str]]:
     """For each of these runs that has corrected others, the ids of those."""
     for correction in all_state(storage, CORRECTIONS) if run_ids else ():
-        chain = [*correction["replaces"], correction.get("standing")]
+        chain: list[Any] = [*correction["replaces"], correction.get("standing")]
         yield from (chain[:place] for place, run_id in enumerate(chain) if run_id in run_ids)
 
 

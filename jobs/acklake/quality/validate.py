@@ -170,9 +170,10 @@ def _failing_rows(built: Any, result: Row, batch: _Batch, shown: list[str]) -> t
     """Their number, a sample, and what identifies each."""
     count = result.get("unexpected_count")
     if batch.on_pandas:
-        rows = batch.rows.select(shown).take(pa.array(result.get("unexpected_index_list") or [], pa.int64()))
-        named = rows.select([name for name in IDENTIFYING if name in shown])
-        return count, rows.slice(0, SAMPLE_ROWS).to_pylist(), named.to_pylist()
+        table: pa.Table = batch.rows
+        table = table.select(shown).take(pa.array(result.get("unexpected_index_list") or [], pa.int64()))
+        named = table.select([name for name in IDENTIFYING if name in shown])
+        return count, table.slice(0, SAMPLE_ROWS).to_pylist(), named.to_pylist()
     if "unexpected_rows" not in result.get("details", {}):
         rows = result.get("partial_unexpected_index_list") or []
         return count, rows[:SAMPLE_ROWS], rows

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from acklake.settings.section import Place, Section
 
 PORTS = {"none": 25, "starttls": 587, "tls": 465}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from acklake.lake.reader import Reader, Row
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from acklake.settings import Settings
 from acklake.status import queries
 from acklake.status.records import Incident, judged_incidents

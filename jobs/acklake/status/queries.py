@@ -1,6 +1,6 @@
 """The questions that both the report and the dashboard put to the views."""
 
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from acklake.status.scope import Query, Scope
 
 SPAN = """

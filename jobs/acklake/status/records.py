@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from acklake.lake.reader import Row
-from acklake.model.findings import STANDING_RULES
+from acklake.model.catalogue import STANDING_RULES
 from acklake.status.labels import extent
 from acklake.status.verdict import Verdict, worst
 

@@ -14,7 +14,7 @@ from acklake.facts.flatten import Snapshot
 from acklake.facts.rows import CLUSTER_FACTS, FACTS, STREAM_FACTS, ClusterFact
 from acklake.lake.arrow import arrow_schema
 from acklake.lake.schemas import schemas
-from acklake.lake.spark.frames import settle, shuffle_partitions
+from acklake.lake.spark.frames import materialize, shuffle_partitions
 from acklake.rules.judge import Judge, TotalsRow
 from acklake.transforms.tasks import FOLD_INPUT, FOLD_OUTPUT, flatten_lines, fold_streams
 
@@ -67,7 +67,7 @@ def _union(frames: Sequence[DataFrame]) -> DataFrame:
 
 def _mapped(rows: DataFrame, task: Task, kinds: Mapping[str, Any]) -> dict[str, DataFrame]:
     output = pa.schema((table, pa.struct(_columns(table, kind))) for table, kind in kinds.items())
-    result = settle(rows.mapInArrow(partial(task, output), from_arrow_schema(output)))
+    result = materialize(rows.mapInArrow(partial(task, output), from_arrow_schema(output)))
     return {table: result.where(f"{table} IS NOT NULL").select(f"{table}.*") for table in kinds}
 
 

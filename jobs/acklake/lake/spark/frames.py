@@ -36,7 +36,7 @@ def table_frame(spark: SparkSession, table: str, rows: Iterable[Mapping[str, Any
     return local_frame(spark, rows, schemas()[table].ddl)
 
 
-def settle(frame: DataFrame) -> DataFrame:
+def materialize(frame: DataFrame) -> DataFrame:
     """Compute the frame once and forget its plan, so that the many queries built on it are cheap to plan."""
     # Spark plans no shuffle at all over a frame that it knows to be in one partition.
     return (frame.coalesce(1) if shuffle_partitions(frame) == 1 else frame).localCheckpoint(eager=True)
@@ -62,4 +62,4 @@ def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:
 def in_hand(frame: DataFrame, most_rows: int = 10_000) -> DataFrame:
     """The frame computed once. A small one is held on the driver, where Spark filters it without starting a job."""
     rows = frame.limit(most_rows + 1).toArrow()
-    return frame.sparkSession.createDataFrame(rows, frame.schema) if len(rows) <= most_rows else settle(frame)
+    return frame.sparkSession.createDataFrame(rows, frame.schema) if len(rows) <= most_rows else materialize(frame)

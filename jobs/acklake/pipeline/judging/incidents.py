@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from acklake.lake.raw import LEDGER_PREFIX
-from acklake.lake.spark.frames import settle
+from acklake.lake.spark.frames import materialize
 from acklake.lake.spark.transaction import of_captures
 from acklake.model.logs import LOG_PREFIX
 from acklake.pipeline.judging.plan import Plan
@@ -23,7 +23,7 @@ def merged_incidents(
         incidents = of_snapshots.unionByName(incidents, allowMissingColumns=True)
     for found in of_files:
         incidents = found.unionByName(incidents, allowMissingColumns=True)
-    return settle(incidents.repartition(1))
+    return materialize(incidents.repartition(1))
 
 
 def _without_outdated(stored: DataFrame, plan: Plan) -> DataFrame:

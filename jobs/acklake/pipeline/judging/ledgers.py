@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from acklake.lake.raw import ACKS_FILE, Manifest
-from acklake.lake.spark.frames import conform, local_frame, read_lines, settle, table_frame
+from acklake.lake.spark.frames import conform, local_frame, materialize, read_lines, table_frame
 from acklake.lake.spark.transaction import of_captures
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.ledger_plan import LedgerPlan, ledger_rows
@@ -25,7 +25,7 @@ def ledger_facts(spark: SparkSession, storage: Storage, manifests: Sequence[Mani
     captures = local_frame(spark, (each.model_dump() for each in ledgers), "capture_id string, cluster string")
     lines = read_lines(spark, [storage.spark_path(ledger.key(ACKS_FILE)) for ledger in ledgers])
     rows = (row for ledger in ledgers for row in ledger_rows(ledger))
-    return {"publish_acks": settle(ledger_acks(lines, captures)), "ledgers": table_frame(spark, "ledgers", rows)}
+    return {"publish_acks": materialize(ledger_acks(lines, captures)), "ledgers": table_frame(spark, "ledgers", rows)}
 
 
 def judge_ledgers(
@@ -47,9 +47,9 @@ def judge_ledgers(
     snapshots = {stamp.capture_id for stamps in plan.snapshots.values() for stamp in stamps}
     claimed = F.col("stream").isin(sorted({row["stream"] for ledger in plan.consulted for row in ledger.streams}))
     replicas = facts("replica_sequences", snapshots).where(claimed)
-    sightings = settle(rules.stream_sightings(replicas, facts("server_states", snapshots), _bearings(spark, plan)))
-    claims = settle(rules.placed_claims(_claims(spark, plan), sightings))
-    messages = settle(rules.as_messages(facts("publish_acks", set(plan.snapshots)), claims))
+    sightings = materialize(rules.stream_sightings(replicas, facts("server_states", snapshots), _bearings(spark, plan)))
+    claims = materialize(rules.placed_claims(_claims(spark, plan), sightings))
+    messages = materialize(rules.as_messages(facts("publish_acks", set(plan.snapshots)), claims))
 
     evidence = rules.acknowledged_twice(messages)
     if snapshots:
@@ -57,7 +57,7 @@ def judge_ledgers(
     if plan.lookups:
         lookups = facts("replica_contents", plan.lookups).where("source = 'ledger'")
         evidence = evidence.union(rules.not_found(messages, lookups, sightings))
-    found = settle(rules.reported(rules.losses(evidence, claims)).where(of_captures(plan.judged)))
+    found = materialize(rules.reported(rules.losses(evidence, claims)).where(of_captures(plan.judged)))
     return {table: conform(found, table, optional=True) for table in ("findings", "incidents")}
 
 

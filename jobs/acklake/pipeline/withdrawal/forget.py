@@ -46,7 +46,7 @@ def inventory(settings: Settings) -> list[Item]:
     with ThreadPoolExecutor(8) as pool:
         waiting = raw.inbox(storage)
         manifests = list(pool.map(partial(raw.read_manifest, storage), waiting))
-    found = {
+    found: dict[str, tuple[str | None, str | None, datetime | None, str]] = {
         capture_id: (each.kind, each.cluster, each.captured_at, "waiting") if each else (None, None, None, "waiting")
         for capture_id, each in zip(waiting, manifests, strict=True)
     }

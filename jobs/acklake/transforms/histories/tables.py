@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from acklake.lake.raw import Manifest
-from acklake.lake.spark.frames import conform, local_frame, read_lines, settle, table_frame
+from acklake.lake.spark.frames import conform, local_frame, materialize, read_lines, table_frame
 from acklake.lake.storage.base import Storage
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
 from acklake.transforms.histories import findings, history_ops, history_runs, sets, verdicts, windows
@@ -24,13 +24,13 @@ def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manife
 
     parsed = history_ops.parsed_ops(lines(PARSED_FILE))
 
-    publishes = settle(history_ops.publishes(lines(PLAIN_FILES["publish"]), parsed, runs))
-    readers = settle(sets.reader_blocks(history_ops.reads(lines(PLAIN_FILES["fetch"]), parsed, runs)))
-    blocks = settle(sets.node_blocks(publishes, readers, runs))
-    slices = settle(windows.loss_slices(publishes, blocks, faults, runs))
-    counts = settle(verdicts.node_counts(blocks, readers, runs))
-    nodes = settle(verdicts.node_verdicts(counts, blocks, slices, runs))
-    judged = settle(verdicts.run_verdicts(nodes, runs))
+    publishes = materialize(history_ops.publishes(lines(PLAIN_FILES["publish"]), parsed, runs))
+    readers = materialize(sets.reader_blocks(history_ops.reads(lines(PLAIN_FILES["fetch"]), parsed, runs)))
+    blocks = materialize(sets.node_blocks(publishes, readers, runs))
+    slices = materialize(windows.loss_slices(publishes, blocks, faults, runs))
+    counts = materialize(verdicts.node_counts(blocks, readers, runs))
+    nodes = materialize(verdicts.node_verdicts(counts, blocks, slices, runs))
+    judged = materialize(verdicts.run_verdicts(nodes, runs))
 
     by_name = nodes.where(f"node != {sets.ANYWHERE}").withColumn("node", F.col("name"))
     acks = _from_history(sets.on_servers(publishes, runs))
