@@ -1,8 +1,8 @@
 # Each target works alone in a fresh clone, and installs what it needs into .venv and .tools.
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest $(PYTEST_FLAGS)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
-.PHONY: demo stack test test-quick test-system lint docs runtime dev servers
+.PHONY: demo stack test test-quick test-integration test-system lint docs runtime dev servers
 
 demo: runtime
 	@$(BIN)/acklake demo
@@ -10,11 +10,14 @@ demo: runtime
 stack: dev servers
 	@$(BIN)/python -m infra.stack
 
-test: dev servers
-	$(PYTEST) -m "not system"
+test: dev
+	$(PYTEST) -m "not system and not servers and (not spark or main_job)"
 
 test-quick: dev
 	$(PYTEST) -m "not spark and not servers and not system"
+
+test-integration: dev servers
+	$(PYTEST) -m "not system and (servers or spark and not main_job)"
 
 test-system: dev servers
 	$(PYTEST) -m system

@@ -6,6 +6,8 @@ hole, and one is sound. Everything that was not silenced has been sent to a webh
 
 import tarfile
 
+import pytest
+
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from tests.support.command import sql
@@ -24,6 +26,7 @@ INCIDENTS = """
 """
 
 
+@pytest.mark.main_job
 def test_it_takes_new_captures_keeps_its_decisions_and_alerts_nothing_again(acklake, hook, tmp_path, monkeypatch):
     with tarfile.open(ROOT / "tests" / "data" / "lake-format-1-expired.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -1,20 +1,32 @@
-"""A standalone Spark master and two workers on loopback, whose Python has nothing of ours installed."""
+"""A standalone Spark master and two workers on loopback, and a Python for its executors."""
 
 import json
 import os
+import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow
 import pyspark
 
 from tests.support.processes import free_port, kill_tree, spawn, wait_for
 
 SPARK_HOME = Path(pyspark.__file__).parent
-BARE_PYTHON = str(Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}"))
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
+
+
+def python_with_only_pyarrow(folder):
+    """It leaves a file in `folder/imported` for each of acklake's modules that it imports."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    packages, imported = next(folder.glob("lib/*/site-packages")), folder / "imported"
+    (packages / "pyarrow").symlink_to(Path(pyarrow.__file__).parent)
+    imported.mkdir()
+    note = f"event == 'import' and what[0].startswith('acklake') and open('{imported}/' + what[0], 'w').close()"
+    (packages / "imports.pth").write_text(f"import sys; sys.addaudithook(lambda event, what: {note})\n")
+    return folder / "bin" / "python"
 
 
 class SparkCluster:

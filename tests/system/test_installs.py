@@ -43,12 +43,32 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_demo_runs_in_an_empty_folder(package, source, tmp_path):
+def test_a_git_url_installs_the_same_files_as_the_wheel(source, tmp_path):
+    installed = []
+    for package in (git_url, wheel):
+        target = tmp_path / package.__name__
+        call(
+            UV,
+            "pip",
+            "install",
+            "--no-config",
+            "--no-deps",
+            "--python",
+            sys.executable,
+            "--target",
+            target,
+            package(source),
+        )
+        files = (path for path in target.glob("acklake/**/*") if path.is_file() and path.suffix != ".pyc")
+        installed.append({path.relative_to(target): path.read_bytes() for path in files})
+    assert installed[0] == installed[1] != {}
+
+
+def test_the_demo_runs_in_an_empty_folder(source, tmp_path):
     # The locked versions, so that a release elsewhere cannot fail this test. Only the declared ones are installed.
     call(UV, "export", "--frozen", "--no-hashes", "--no-emit-project", "-o", tmp_path / "locked.txt", cwd=source)
     call(UV, "venv", "--python", sys.executable, "venv")
-    call(UV, "pip", "install", "--no-config", "--python", "venv", "--constraints", "locked.txt", package(source))
+    call(UV, "pip", "install", "--no-config", "--python", "venv", "--constraints", "locked.txt", wheel(source))
     shutil.rmtree(source)
     empty = tmp_path / "empty"
     empty.mkdir()

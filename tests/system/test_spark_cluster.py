@@ -13,27 +13,9 @@ from acklake.settings import load_settings
 from tests.support.lakes import assert_undisturbed, copy_lake, import_later_rounds
 from tests.support.processes import ROOT, kill, spawn
 from tests.support.s3_relay import S3Relay
-from tests.support.spark_cluster import BARE_PYTHON, LOOPBACK, QUICK_JVM, SPARK_HOME, spark_cluster
+from tests.support.spark_cluster import LOOPBACK, QUICK_JVM, SPARK_HOME, python_with_only_pyarrow, spark_cluster
 
 pytestmark = pytest.mark.system
-
-# `acklake run`, and then a question to its executors.
-RUN_AND_ASK = """
-import json, sys
-from pathlib import Path
-from pyspark import SparkContext
-from acklake.cli.main import execute
-
-def origin(_):
-    from acklake.lake import schemas
-    return schemas.__file__ if "findings" in schemas.schemas() else None
-
-code = execute(["run"])
-if code == 0:
-    origins = SparkContext.getOrCreate().parallelize(range(16), 16).map(origin).collect()
-    Path("origins.json").write_text(json.dumps(origins))
-sys.exit(code)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +25,11 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def drive(corpus, first_half, on_s3):
+def drive(corpus, first_half, on_s3, tmp_path):
     """Runs a driver on a lake on S3 in which the later rounds wait."""
     import_later_rounds(corpus, copy_lake(first_half, on_s3))
-    pythons = {"PYSPARK_PYTHON": BARE_PYTHON, "PYSPARK_DRIVER_PYTHON": sys.executable}
+    executors = python_with_only_pyarrow(tmp_path / "executors")
+    pythons = {"PYSPARK_PYTHON": str(executors), "PYSPARK_DRIVER_PYTHON": sys.executable}
     conf = json.dumps({"spark.executor.extraJavaOptions": QUICK_JVM, "spark.network.timeout": "600s"})
     ours = {"ACKLAKE_LAKE": on_s3, "ACKLAKE_SPARK_CONF": conf, "ACKLAKE_SPARK_CLASS_CACHE": "false"}
 
@@ -60,15 +43,11 @@ def drive(corpus, first_half, on_s3):
     return run
 
 
-def test_one_setting_moves_the_job_to_the_cluster(cluster, drive, on_s3, undisturbed):
-    if subprocess.run([BARE_PYTHON, "-I", "-c", "import acklake"], capture_output=True, check=False).returncode == 0:
-        pytest.skip(f"{BARE_PYTHON} has acklake installed, so it cannot stand for an executor without it")
-
-    drive(sys.executable, "-c", RUN_AND_ASK, ACKLAKE_SPARK_MASTER=cluster.master)
+def test_one_setting_moves_the_fold_to_the_executors(cluster, drive, on_s3, undisturbed, tmp_path):
+    drive(sys.executable, "-m", "acklake", "run", ACKLAKE_SPARK_MASTER=cluster.master)
 
     assert_undisturbed(on_s3, undisturbed)
-    origins = json.loads(Path("origins.json").read_text())
-    assert all("acklake.zip" in origin for origin in origins)
+    assert (tmp_path / "executors" / "imported" / "acklake.rules.step").exists()
 
 
 def test_spark_submit(cluster, drive, on_s3, undisturbed):

@@ -240,5 +240,6 @@ def test_a_lake_is_not_green_about_a_cluster_that_it_never_saw(judged):
     assert (verdicts["other ids, by chance"], verdicts["two accounts, by chance"]) == ("critical", "unknown")
 
 
+@pytest.mark.main_job
 def test_check_is_critical_when_a_ledger_alone_proves_a_loss(acklake):
     assert "S has lost 4 acknowledged messages" in acklake("check", write(BEFORE + AFTER), code=2).out
