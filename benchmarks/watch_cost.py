@@ -142,9 +142,10 @@ def main() -> None:
             keep_all_moving(cluster, streams, 60)
             print(f"its peak through a restart of every server: {peak_mb(watcher):.0f} MB", flush=True)
             watch.stop()
+        every_capture = captures_in(watch.lake)
     if options.minutes:
         print(f"watching added {100 * growth_of_the_lake(captures):.1f}% to a lake of {len(captures)} captures")
-    spans = [span for each in captures for span in lines_of(each, WATCHED_FILE) if "interval_s" in span]
+    spans = [span for each in every_capture for span in lines_of(each, WATCHED_FILE) if "interval_s" in span]
     longest, shortest = statistics.median(span["interval_s"] for span in spans), max(1, options.streams / STREAMS_PER_S)
     print(f"a look costs a server {look_s * 1000:.0f} ms: {100 * look_s / shortest:.1f}% of a core at the fastest pace")
     print(f"the longest time between two looks, in the median span: {longest:.1f} s")
