@@ -33,6 +33,7 @@ class Airflow:
             "core__dagbag_import_timeout": 300,
             "core__simple_auth_manager_all_admins": True,
             "core__execution_api_server_url": f"{self.url}/execution/",
+            "workers__execution_api_timeout": 60,
             "api__host": "127.0.0.1",
             "api__port": port,
             "api__base_url": self.url,

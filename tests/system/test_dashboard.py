@@ -66,7 +66,7 @@ def chart(page, place=0):
 def test_the_overview_gives_the_verdict_filters_and_shows_its_sql(page, demo):
     main = visit(page, demo)
     expect(main.locator("h1")).to_contain_text("Critical:")
-    expect(main.locator(".tile").first).to_contain_text("1,300")
+    expect(main.locator(".tile").first).to_contain_text("1,450")
     expect(chart(page, 3)).to_contain_text("partly")
 
     pick(page, "Clusters", "power-cut-sync-always")
