@@ -55,7 +55,7 @@ def page():
 def pick(page, label, option):
     page.get_by_role("combobox", name=label).click()
     page.keyboard.type(option)
-    page.get_by_role("option").filter(has_text=option).last.click()
+    page.get_by_role("option").filter(has_text=re.compile(f"^{re.escape(option)}")).last.click()
     page.keyboard.press("Escape")
 
 

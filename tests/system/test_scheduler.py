@@ -3,6 +3,7 @@
 import os
 import socket
 from collections import Counter
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -84,13 +85,19 @@ def lose_acks(stack, cut_power):
 def the_loss_is_told(stack, lost):
     """Processing is switched on only now, which saves the runs that would find nothing."""
     airflow = stack.airflow
-    wait_for(lambda: any(TIPS_FILE in key for key in storage_of(LAKE).keys("raw")), "the urgent capture", PATIENCE_S)
+
+    def urgent_captures():
+        return sum(key.endswith(TIPS_FILE) for key in storage_of(LAKE).keys("raw"))
+
+    landed = wait_for(urgent_captures, "the urgent capture", PATIENCE_S)
+    airflow.end("acklake_watch")
+    with suppress(TimeoutError):  # Airflow may kill it first
+        wait_for(lambda: urgent_captures() > landed, "its last capture, which would need another run", 20)
     for dag in ("acklake_processing", "acklake_inbox"):
         airflow.switch(dag, on=True)
     told = "SELECT 1 FROM asset_event WHERE source_dag_id = 'acklake_inbox'"
     wait_for(lambda: airflow.query(told), "the news of it", PATIENCE_S)
-    for dag in ("acklake_inbox", "acklake_watch"):
-        airflow.end(dag)
+    airflow.end("acklake_inbox")
 
     wait_for(lambda: ("asset_triggered", "success") in airflow.runs("acklake_processing"), "a trigger", PATIENCE_S)
     assert {state for _, state in finished(airflow, "acklake_processing")} == {"success"}
