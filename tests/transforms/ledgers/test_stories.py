@@ -27,6 +27,7 @@ ORDERS = {
 }
 # Round n is taken at second 1000 + 300 n, and a restart comes a second before it.
 BEFORE, AFTER, LATER = acks(1, 10, 1100, "a"), acks(7, 12, 1400, "b"), acks(13, 20, 1500, "b")
+ANEW, MAY_BE_NEW = acks(1, 12, 1400, "b"), ((0, "suspected", 1, 10, 10),)
 WHOLE, FELL = held(1, 10), held(1, 6, restarted=True)
 
 
@@ -79,6 +80,17 @@ STORIES = {
     "a growing file": Story([BEFORE, BEFORE + AFTER, BEFORE + AFTER + LATER], losses=lost(1)),
     "created anew": Story([BEFORE + AFTER], (WHOLE, held(1, 12, created=at(1350)))),
     "created anew, by a slow clock": Story([BEFORE, AFTER], (WHOLE, held(1, 12, created=at(1401)))),
+    "perhaps created anew": Story([BEFORE + ANEW], losses=MAY_BE_NEW),
+    "perhaps created anew after the last snapshot": Story([acks(1, 10, 1350, "a") + ANEW], (WHOLE,), MAY_BE_NEW),
+    "perhaps created anew, in a rotated file": Story([BEFORE[6:], ANEW], losses=lost(1, "suspected")),
+    "perhaps created anew at its own first sequence": Story([BEFORE[6:] + AFTER], losses=lost(0, "suspected")),
+    "perhaps created anew, and filled by others": Story(
+        [acks(101, 120, 1100, "a")[::3] + acks(110, 120, 1400, "b")[::3]], losses=((0, "suspected", 110, 119, 4),)
+    ),
+    "too far on for others to have filled it": Story(
+        [acks(9001, 9010, 1100, "a")[::3] + acks(9007, 9010, 1400, "b")[::3]], losses=((0, "proven", 9007, 9010, 2),)
+    ),
+    "emptied, and not created anew": Story([BEFORE + ANEW], (WHOLE, held(1, 12)), ((0, "proven", 1, 10, 10),)),
     "a power cut": Story([BEFORE], (FELL, held(1, 50)), lost()),
     "a power cut on a lone server": Story([BEFORE], ((FELL,),), lost()),
     "a power cut, with no zone": Story([without_zone(BEFORE)], (FELL,), lost(certainty="suspected")),
@@ -180,7 +192,7 @@ def test_story(judged, name):
         assert tuple(found) == STORIES[name].losses, cluster
         for row in rows:
             assert row["severity"] == {"proven": "critical", "suspected": "warning"}[row["certainty"]]
-            assert (row["is_loss"], row["servers"]) == (True, [])
+            assert (row["is_loss"], row["is_lower_bound"], row["servers"]) == (True, True, [])
 
 
 def test_an_incident_lasts_until_evidence_explains_it(judged):
@@ -195,8 +207,11 @@ def test_an_incident_lasts_until_evidence_explains_it(judged):
 
 def test_it_is_explained(judged):
     (incident,) = [row for row in judged.after_each_run[-1] if row["cluster"] == "a power cut, by chance"]
-    summary = "S has lost 4 acknowledged messages, from sequence 7 to 10: after a restart every replica ended at 6."
-    assert summary in run_command("explain", incident["incident_id"], "--lake", judged.lake).out
+    screen = run_command("explain", incident["incident_id"], "--lake", judged.lake).out
+    assert (
+        "at least 4 acknowledged messages, from sequence 7 to 10: after a restart every replica ended at 6." in screen
+    )
+    assert [datetime.fromisoformat(incident[end]) for end in ("window_from", "window_to")] == [at(1100.007), at(1299)]
 
 
 def test_a_snapshot_that_bears_on_no_ledger_costs_nothing(judged, tmp_path):
@@ -242,4 +257,4 @@ def test_a_lake_is_not_green_about_a_cluster_that_it_never_saw(judged):
 
 @pytest.mark.main_job
 def test_check_is_critical_when_a_ledger_alone_proves_a_loss(acklake):
-    assert "S has lost 4 acknowledged messages" in acklake("check", write(BEFORE + AFTER), code=2).out
+    assert "S has lost at least 4 acknowledged messages" in acklake("check", write(BEFORE + AFTER), code=2).out

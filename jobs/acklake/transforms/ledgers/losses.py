@@ -17,6 +17,8 @@ CLAIM = ("ledger_id", "stated_account", "stream")
 SEQUENCE = ("account", "stream", "stream_seq")
 SLACK = f"INTERVAL {CLOCK_SLACK.seconds} SECOND"
 SAME_BIRTH = f"INTERVAL {CREATED_SLACK} MICROSECOND"
+# Publishers that keep no ledger may have written this many times faster than their average.
+MARGIN = 10
 # A time that ends in zeros may have been cut to minutes, seconds or milliseconds.
 PRECISION_US = """CASE WHEN unix_micros(acked_at) % 60000000 = 0 THEN 60000000
     WHEN unix_micros(acked_at) % 1000000 = 0 THEN 1000000 WHEN unix_micros(acked_at) % 1000 = 0 THEN 1000 ELSE 2 END"""
@@ -32,6 +34,7 @@ def stream_sightings(replicas: DataFrame, servers: DataFrame, bearings: DataFram
         .groupBy("capture_id", *STREAM)
         .agg(
             F.expr("max(created) AS created"),
+            F.expr("IF(min(account_id) = max(account_id), max(account_id), NULL) AS account_id"),
             F.expr("max(last_seq) AS head"),
             F.expr("max(started_at) AS restarted_at"),
             F.expr("""count(last_seq) >= greatest(max(num_replicas), max(size(peers)) + 1, count(*))
@@ -46,8 +49,13 @@ def stream_sightings(replicas: DataFrame, servers: DataFrame, bearings: DataFram
 
 
 def placed_claims(claims: DataFrame, sightings: DataFrame) -> DataFrame:
-    """Add the `account`, where only one has a stream of that name, and `births`: each time that it was created."""
-    seen = sightings.groupBy("ledger_id", "stream").agg(F.expr("collect_set(struct(account, created)) AS seen"))
+    """Add the `account`, where only one has a stream of that name, and its `lives`: from creation to last sighting."""
+    seen = (
+        sightings.groupBy("ledger_id", *STREAM, "account_id", "created")
+        .agg(F.expr("max(seen_at) AS seen_at"))
+        .groupBy("ledger_id", "stream")
+        .agg(F.expr("collect_list(struct(account, account_id, created, seen_at)) AS seen"))
+    )
     return (
         claims.join(seen, ["ledger_id", "stream"], "left")
         .selectExpr(
@@ -55,13 +63,15 @@ def placed_claims(claims: DataFrame, sightings: DataFrame) -> DataFrame:
             "filter(coalesce(seen, array()), each -> each.account = coalesce(stated_account, each.account)) AS lives",
             "array_distinct(lives.account) AS accounts",
             "coalesce(stated_account, IF(size(accounts) = 1, accounts[0], NULL)) AS account",
+            "array_distinct(array_compact(lives.account_id)) AS ids",
+            "IF(size(accounts) = 1 AND size(ids) = 1, ids[0], NULL) AS account_id",
             "array_compact(lives.created) AS births",
             # Two ledgers that name no account may then speak of two streams.
             "IF(size(accounts) > 1, ledger_id, scope) AS compared_within",
             # Hours of error could put an ack into the wrong incarnation.
             f"has_zone OR (array_max(births) > array_min(births) + {SAME_BIRTH}) IS NOT true AS is_placed",
         )
-        .drop("lives", "accounts")
+        .drop("accounts", "ids")
     )
 
 
@@ -103,14 +113,45 @@ def acknowledged_twice(messages: DataFrame) -> DataFrame:
     made_anew = f"""exists(
         concat(births, before.births), created -> created > before.acked_at AND created <= acked_at + {SLACK}
     )"""
+    outlived = "exists(lives, life -> life.created <= before.acked_at AND life.seen_at >= acked_at)"
+    rows = _with_new_starts(messages).where(f"is_another AND before IS NOT NULL AND NOT {made_anew}")
     return _evidence(
-        messages.where(f"is_another AND before IS NOT NULL AND NOT {made_anew}"),
+        rows.selectExpr("*", f"looks_new AND ({outlived}) IS NOT true AS may_be_new"),
         message="message_before",
-        proven="differs IS NOT NULL AND is_placed AND before.is_placed",
+        proven="differs IS NOT NULL AND is_placed AND before.is_placed AND NOT may_be_new",
         shown_at="acked_at",
+        gone_by="acked_at",
         reason="""CASE
             WHEN differs IS NULL THEN 'the same sequences were acknowledged again, with no id or digest to compare'
+            WHEN may_be_new THEN 'the same sequences were acknowledged again, which is no loss if the stream was '
+                || 'deleted and made anew on purpose'
             ELSE 'the same sequences were acknowledged again for other messages' END""",
+    )
+
+
+def _with_new_starts(messages: DataFrame) -> DataFrame:
+    """Add `looks_new`: by the ledgers alone, the stream may have begun again since the ack `before`.
+
+    A new stream counts from the start. Its only publisher sees that, and one of many may miss the first sequences.
+    """
+    keyed = messages.selectExpr("*", "struct(compared_within, account, stream) AS of_stream")
+    span = "(max(stream_seq) - min(stream_seq) + 1)"
+    shapes = keyed.groupBy("of_stream").agg(
+        F.expr("min(stream_seq) AS lowest"),
+        F.expr(f"{span} / count_if(before IS NULL) - 1 AS others_per_ack"),
+        F.expr(f"{span} / (unix_micros(max(acked_at)) - unix_micros(min(acked_at)) + 1) AS rate"),
+    )
+    shaped = keyed.join(F.broadcast(shapes), "of_stream", "inner")
+    is_early = f"stream_seq <= 1 + ceil({MARGIN} * others_per_ack) OR (stream_seq = lowest AND before IS NOT NULL)"
+    starts = (
+        shaped.where(f"is_another AND ({is_early})").groupBy("of_stream").agg(F.expr("collect_set(acked_at) AS starts"))
+    )
+    return shaped.join(F.broadcast(starts), "of_stream", "left").selectExpr(
+        "*",
+        f"""exists(starts, start -> start > before.acked_at AND start <= acked_at) IS true OR (
+            others_per_ack > 1 / {MARGIN}
+            AND stream_seq <= {MARGIN} * rate * (unix_micros(acked_at) - unix_micros(before.acked_at))
+        ) AS looks_new""",
     )
 
 
@@ -182,6 +223,7 @@ def _evidence(
     reason: str,
     message: str = "message",
     shown_at: str = "seen_at",
+    gone_by: str = "IF(restarted_at > acked_at, restarted_at, seen_at)",
     snapshot: str = "NULL",
 ) -> DataFrame:
     return rows.selectExpr(
@@ -191,6 +233,7 @@ def _evidence(
         "struct(place, ledger_id, stated_account) AS claim",
         f"({proven}) <=> true AS proven",
         f"{shown_at} AS shown_at",
+        f"{gone_by} AS gone_by",
         f"CAST({snapshot} AS string) AS shown_in",
         f"{reason} AS reason",
     )
@@ -205,6 +248,7 @@ def losses(evidence: DataFrame, claims: DataFrame) -> DataFrame:
             F.expr("max(proven) AS proven"),
             F.expr("min(struct(NOT proven, shown_at, reason)).reason AS reason"),
             F.expr("min(shown_at) AS shown_at"),
+            F.expr("min(gone_by) AS gone_by"),
             F.expr("min(IF(shown_in IS NULL, NULL, struct(shown_at, shown_in))) AS snapshot"),
         )
         .selectExpr("*", "claim.ledger_id", "coalesce(claim.stated_account, '') AS account_key")
@@ -217,6 +261,7 @@ def losses(evidence: DataFrame, claims: DataFrame) -> DataFrame:
         F.expr("mode(reason, true) AS reason"),
         F.expr("min(lost.acked_at) AS last_good_at"),
         F.expr("min(shown_at) AS opened_at"),
+        F.expr("greatest(min(gone_by), max(lost.acked_at)) AS window_to"),
         F.expr("min(snapshot) AS snapshot"),
     )
     worst = by_certainty.groupBy(*key).agg(
@@ -229,13 +274,18 @@ def losses(evidence: DataFrame, claims: DataFrame) -> DataFrame:
 def reported(lost: DataFrame) -> DataFrame:
     """The columns of `findings` and of `incidents`. The id leaves out all that later evidence can change."""
     summary = """concat(
-        stream, IF(proven, ' has lost ', ' may have lost '), format_number(messages, 0),
+        stream, IF(proven, ' has lost at least ', ' may have lost at least '), format_number(messages, 0),
         IF(messages = 1, ' acknowledged message, at sequence ', ' acknowledged messages, from sequence '),
         format_number(from_seq, 0), IF(messages = 1, '', concat(' to ', format_number(to_seq, 0))),
         IF(doubted > 0, concat(', and perhaps ', format_number(doubted, 0), ' more'), ''), ': ', reason, '.'
     )"""
     return lost.selectExpr(
         *("cluster", *STREAM, "from_seq", "to_seq", "messages", "last_good_at", "opened_at"),
+        "account_id",
+        # Acks that no ledger holds, and those whose sequences have not been given out again, are not counted.
+        "true AS is_lower_bound",
+        "last_good_at AS window_from",
+        "window_to",
         "ledger_id AS capture_id",
         f"substr(sha2(to_json(struct('acked_loss' AS rule, {', '.join(CLAIM)})), 256), 1, 12) AS incident_id",
         "'acked_loss' AS rule",
