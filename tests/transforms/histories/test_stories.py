@@ -68,6 +68,22 @@ def two_cuts():
     return script.kill("n2").drain([])
 
 
+def lost_after_the_cut():
+    """n1 stays down, and acks from seconds after its cut are lost."""
+    script = Script()
+    kept = script.publish(2)
+    kept += script.nemesis("kill", ":one", '{"n1" :killed}').wait(2).publish(2)
+    script.wait(2).publish(3)
+    return script.drain(kept + script.publish(2))
+
+
+def lost_around_the_cut():
+    script = Script()
+    kept, _ = script.publish(2), script.publish(2)
+    script.kill("n1").publish(2)
+    return script.drain(kept + script.publish(2))
+
+
 def no_fault():
     script = Script()
     return script.drain(script.publish(3)[1:])
@@ -95,6 +111,8 @@ def runs(spark, tmp_path_factory):
     for name in (POWER, "2.12.1 queue lazyfs s=always", "2.12.1 queue s=10s", "settings unknown"):
         two_losses().save(store, name)
     two_cuts().save(store, f"{POWER} twice")
+    lost_after_the_cut().save(store, f"{POWER} after")
+    lost_around_the_cut().save(store, f"{POWER} around")
     results = '{:workload {:valid? true, :ok-count 2, :lost {:lost-count 0}, :lost-on-node {"n2" {:lost-count 7}}}}'
     no_fault().save(store, "disputed", results=results)
     with (sound().save(store, "garbled", results="{:valid? ") / "history.edn").open("a") as history:
@@ -174,6 +192,20 @@ def test_each_window_has_its_own_cause(runs):
     windows = pick(runs[POWER]["loss_windows"], "number", "lost_count", "fault_kind")
     assert windows == 3 * [(1, 4, "bitflip")] + 3 * [(2, 3, "power_cut")]
     assert pick(runs["disputed"]["loss_windows"], "fault_index", "reason") == 3 * [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("after", "the window follows this power cut"), ("around", "the power was cut during the window")],
+)
+def test_a_cut_is_said_to_be_in_the_window_only_if_it_was(runs, name, reason):
+    assert set(pick(runs[f"{POWER} {name}"]["loss_windows"], "reason")) == {(reason,)}
+
+
+def test_divergence_is_a_bound_while_a_node_has_not_finished_reading(runs):
+    for name, is_bound in (("stuck_on_the_old_branch", True), ("one_reader_lags", False)):
+        (found,) = (row for row in runs[name]["findings"] if row["rule"] == "replica_divergence")
+        assert found["is_lower_bound"] == ("at least" in found["summary"]) == is_bound
 
 
 def test_disagreement_with_results_edn_is_spelled_out(runs):

@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 
 _NOBODY = "array()"
 _ALL_FINISHED = "size(complete_nodes) = size(nodes) AND reject_count = 0"
+_SOME_UNFINISHED = "size(complete_nodes) < size(nodes)"
 _UNREADABLE = "asked AND size(never_read_nodes) = size(nodes)"
 
 
@@ -50,7 +51,9 @@ def _replica_divergence() -> str:
         servers="diverged_nodes",
         trusted="array_except(complete_nodes, diverged_nodes)",
         messages="diverged_count",
-        text="""concat(format_number(diverged_count, 0), ' acknowledged messages are on some nodes only; ',
+        is_lower_bound=_SOME_UNFINISHED,
+        text=f"""concat(IF({_SOME_UNFINISHED}, 'at least ', ''),
+                       format_number(diverged_count, 0), ' acknowledged messages are on some nodes only; ',
                        array_join(diverged_nodes, ', '),
                        IF(size(diverged_nodes) = 1, ' lacks', ' each lack'), ' some.')""",
     )
@@ -74,6 +77,7 @@ def _unobserved() -> str:
 
 def _finding(rule: str, **fields: str) -> str:
     """A struct of SQL expressions, in one order for every rule."""
-    order = ("applies", "severity", "certainty", "servers", "trusted", "messages", "is_loss", "text")
-    values = {"trusted": _NOBODY, "messages": "CAST(NULL AS bigint)", "is_loss": "true"} | fields
+    order = ("applies", "severity", "certainty", "servers", "trusted", "messages", "is_lower_bound", "is_loss", "text")
+    values = {"trusted": _NOBODY, "messages": "CAST(NULL AS bigint)", "is_loss": "true"}
+    values |= {"is_lower_bound": "false"} | fields
     return f"struct('{rule}' AS rule, {', '.join(f'{values[name]} AS {name}' for name in order)})"

@@ -12,17 +12,21 @@ _EXPOSED = "invoked_ns <= effective_ns AND completed_ns >= exposed_from_ns"
 
 # The likeliest explanation first. `since_ns` and `until_ns` reach to the surviving acks on either side.
 _OVERLAPS = "coalesce(started_ns <= until_ns, true) AND coalesce(ended_ns >= since_ns, true)"
+_DURING = "started_ns <= to_ns AND coalesce(ended_ns >= from_ns, true)"
 _DAMAGE = "kind IN ('bitflip', 'truncate', 'wipe', 'file_restore')"
 _CAUSES = {
     # What was not synced is always the newest, so no ack between the window and the cut may have survived.
     "the window ends at this power cut": f"kind = 'power_cut' AND effective_ns >= to_ns AND {_OVERLAPS}",
     "files were damaged after the acks": f"{_DAMAGE} AND effective_ns >= to_ns",
     "files were damaged during the window": f"{_DAMAGE} AND effective_ns >= from_ns",
-    "the power was cut during the window": f"kind = 'power_cut' AND {_OVERLAPS}",
+    "the power was cut during the window": "kind = 'power_cut' AND started_ns <= to_ns AND effective_ns >= from_ns",
     "the power was cut within a sync interval": "to_ns BETWEEN exposed_from_ns AND effective_ns",
-    "this node was wiped after the acks": "kind = 'leave' AND is_on_node AND effective_ns >= from_ns",
-    "it hit this node during the window": f"is_on_node AND {_OVERLAPS}",
-    "it was in force during the window": _OVERLAPS,
+    "the window follows this power cut": f"kind = 'power_cut' AND {_OVERLAPS}",
+    "this node was wiped during or after the window": "kind = 'leave' AND is_on_node AND effective_ns >= from_ns",
+    "it was in force on this node during the window": f"is_on_node AND {_DURING}",
+    "it hit this node just before or after the window": f"is_on_node AND {_OVERLAPS}",
+    "it was in force during the window": _DURING,
+    "it came just before or after the window": _OVERLAPS,
     "it is the first fault after the window": "started_ns >= to_ns",
 }
 
