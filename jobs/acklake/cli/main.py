@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from acklake.cli import drill, evidence, forget, incidents, lake, operations, publishing, watch
+from acklake.cli import backfill, drill, evidence, forget, incidents, lake, operations, publishing, watch
 from acklake.errors import AcklakeError
 from acklake.text.logins import HIDDEN, login_in
 
@@ -24,7 +24,8 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 for command in (
-    *(lake.demo, evidence.check, watch.watch, evidence.collect, evidence.import_, lake.run, lake.status, lake.sql),
+    *(lake.demo, evidence.check, watch.watch, evidence.collect, evidence.import_, backfill.backfill),
+    *(lake.run, lake.status, lake.sql),
     *(publishing.report, publishing.dashboard, publishing.metrics, publishing.catalog),
     *(incidents.explain, incidents.resolve, incidents.silence, forget.forget, lake.rebuild, drill.drill),
     *(operations.sweep, operations.maintain, operations.doctor),

@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from acklake.facts.backfill import BACKFILL_PREFIX
+from acklake.facts.backfill import SOURCE as BACKFILL
 from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake.storage.base import Storage
 from acklake.model import drill
@@ -176,6 +178,8 @@ def describe(capture: Capture) -> Manifest:
     digest = hashlib.sha256(f"{capture.kind}\n{identity}".encode()).hexdigest()[:20]
     is_stamped = moment and not capture.identity and capture.kind != "ledger"
     stamp = f"{moment:%Y%m%dT%H%M%SZ}" if is_stamped else capture.kind
+    if capture.source == BACKFILL and moment:  # its identity is its cluster, so that a moment lands only once
+        stamp = f"{BACKFILL_PREFIX}{moment:%Y%m%dT%H%M%S}{moment.microsecond // 1000:03}Z"
     return Manifest(
         capture_id=f"{stamp}-{digest}",
         kind=capture.kind,

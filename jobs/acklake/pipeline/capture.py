@@ -40,7 +40,7 @@ class Target:
     cluster: Cluster
 
     def __post_init__(self) -> None:
-        _require_a_name(self.name)
+        require_a_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def land_files(
     needs_zone: bool = True,
 ) -> list[Landed]:
     """A ledger names no cluster. It takes the only one that is `likely`, in the other files, or known `otherwise`."""
-    _require_a_name(cluster)
+    require_a_name(cluster)
     _refuse_addresses(paths)
     register = Register(storage)
     ledgers: list[Capture] = []
@@ -201,7 +201,7 @@ def _refuse_addresses(paths: Sequence[Path]) -> None:
             )
 
 
-def _require_a_name(cluster: str | None) -> None:
+def require_a_name(cluster: str | None) -> None:
     if cluster and login_in(cluster):
         raise AcklakeError(
             "A cluster's name is stored and shown, and this one holds a login. Give a name such as prod."

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from acklake.facts.backfill import track_sql
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.transaction import of_captures
@@ -43,9 +44,9 @@ def expired_rows(reader: Reader, days: float | None) -> ExpiredRows:
     midnight = _ago(days).replace(hour=0, minute=0, second=0, microsecond=0)
     newest = [row["capture_id"] for row in reader.rows("SELECT capture_id FROM latest_captures")]
     old = reader.rows(
-        """SELECT cluster, max(captured_at) AS until FROM captures
+        f"""SELECT {track_sql()} AS track, max(captured_at) AS until FROM captures
         WHERE kind = 'snapshot' AND captured_at < $midnight AND NOT list_contains($newest::VARCHAR[], capture_id)
-        GROUP BY cluster""",
+        GROUP BY track""",
         {"midnight": midnight, "newest": newest},
     )
     files = reader.rows(
@@ -75,7 +76,7 @@ def expired_rows(reader: Reader, days: float | None) -> ExpiredRows:
     return ExpiredRows(
         conditions={table: condition for table, condition in conditions.items() if counts[table]},
         count=sum(counts.values()),
-        facts_until={row["cluster"]: row["until"] for row in old},
+        facts_until={row["track"]: row["until"] for row in old},
     )
 
 

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 
 from acklake.errors import AcklakeError
+from acklake.facts.backfill import is_backfill, is_backfill_sql, track_sql
 from acklake.lake import raw
 from acklake.lake.expiry import Expiry, read_expiry, write_expiry
 from acklake.lake.head import Head, HeadLost, read_head, write_head
@@ -22,6 +23,8 @@ from acklake.settings import Settings
 
 log = logging.getLogger(__name__)
 
+BACKFILL_AT_ONCE = 1000  # captures: half a week
+
 
 def run(settings: Settings) -> list[Manifest]:
     """Ingest the captures that wait, and return them. Take out the withdrawn ones. With no work, no JVM starts."""
@@ -31,17 +34,34 @@ def run(settings: Settings) -> list[Manifest]:
     if not (raw.inbox(storage) or _is_due(head, expectations)) and is_settled(storage, Reader.of_lake(storage, head)):
         return []
     with leased(storage, settings.lease_wait_s, settings.lease_term_s) as lease:
-        head, manifests = read_head(storage), []
-        work = plan_work(storage, Reader.of_lake(storage, head), raw.inbox(storage))
-        if work.entering or work.leaving or (work.is_erasing and head.versions) or _is_due(head, expectations):
-            from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
+        manifests: list[Manifest] = []
+        for waiting in portions(Reader.of_lake(storage), raw.inbox(storage)):
+            head = read_head(storage)
+            work = plan_work(storage, Reader.of_lake(storage, head), waiting)
+            if work.entering or work.leaving or (work.is_erasing and head.versions) or _is_due(head, expectations):
+                from acklake.pipeline.judging.ingest import ingest  # Spark is slow to import
 
-            manifests = ingest(settings, storage, lease, head, work, expectations)
-        if work.leaving:
-            _drop_needless_expiry(storage)
-        raw.clear_inbox(storage, work.settled)
-        purge(storage, lease)
+                manifests += ingest(settings, storage, lease, head, work, expectations)
+            if work.leaving:
+                _drop_needless_expiry(storage)
+            raw.clear_inbox(storage, work.settled)
+            purge(storage, lease)
     return manifests
+
+
+def portions(reader: Reader, waiting: list[str]) -> list[list[str]]:
+    """A backfill is taken oldest first, a part at a time, so that its length costs no memory. The rest comes first.
+
+    One that reaches further back than an earlier one comes at once, since each part would replay the other.
+    """
+    if len(backfill := sorted(filter(is_backfill, waiting))) <= BACKFILL_AT_ONCE:
+        return [waiting]
+    newest = reader.rows(f"SELECT max(capture_id) AS id FROM captures WHERE {is_backfill_sql()} GROUP BY cluster")
+    # An id is the time, and then a digest of the cluster's name.
+    judged_to = {row["id"].rpartition("-")[2]: row["id"] for row in newest}
+    in_order = [each for each in backfill if each > judged_to.get(each.rpartition("-")[2], "")]
+    parts = [in_order[start : start + BACKFILL_AT_ONCE] for start in range(0, len(in_order), BACKFILL_AT_ONCE)]
+    return [sorted(set(waiting).difference(*parts[1:])), *parts[1:]]
 
 
 def rebuild(settings: Settings, *, force: bool = False) -> list[Manifest]:
@@ -79,8 +99,8 @@ def _is_due(head: Head, expectations: list[Expectation]) -> bool:
 def _drop_needless_expiry(storage: Storage) -> None:
     """Nothing comes too late for a cluster of which no capture is left."""
     expiry = read_expiry(storage)
-    rows = Reader.of_lake(storage).rows("SELECT DISTINCT cluster FROM captures WHERE kind = 'snapshot'")
-    left = {row["cluster"]: until for row in rows if (until := expiry.facts_until.get(row["cluster"]))}
+    rows = Reader.of_lake(storage).rows(f"SELECT DISTINCT {track_sql()} AS track FROM captures WHERE kind = 'snapshot'")
+    left = {row["track"]: until for row in rows if (until := expiry.facts_until.get(row["track"]))}
     if left != expiry.facts_until:
         write_expiry(storage, expiry.model_copy(update={"facts_until": left}))
 

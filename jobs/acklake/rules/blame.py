@@ -16,6 +16,8 @@ Blame = tuple[Replica | None, str]
 def blame(a: Replica, b: Replica, stream: Stream, keepers: int) -> Blame:
     """The replica at fault, and why. `keepers` is how many replicas keep what another has removed."""
     retention, is_alone = a.retention, keepers == 1
+    if retention.policy is None and stream.round.is_backfill and b.shed_at_restart and not is_alone:
+        return b, "they went when it restarted"
     if retention.policy is None:
         return None, "the retention policy is not known"
     if retention.is_exceeded_by(a.now) or is_overdue(a):

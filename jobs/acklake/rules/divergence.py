@@ -6,7 +6,9 @@ wrong: see `blame.py`.
 
 from collections.abc import Iterator
 
+from acklake.facts.backfill import is_backfill
 from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, known
+from acklake.facts.retention import EXPIRY_SLACK
 from acklake.rules.blame import blame, is_overdue
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.sight import Sight
@@ -47,7 +49,12 @@ def lasted(a: Replica, b: Replica) -> bool:
 def fell_short(a: Replica, b: Replica) -> bool:
     may_be_another_log = b.is_regrouped or (a.restarted and b.restarted)  # after a restore or a power cut
     has_passed = a.retention.removes_in_log_order and a.now.last_seq > (b.now if may_be_another_log else b.was).last_seq
-    return a.now.removed < b.reached_removed and (has_passed or (a.was_running and a.now.removed == a.was.removed))
+    # Captures from metrics can follow each other too closely for `was_running`.
+    stood_apart = a.now.observed_at - max(a.still_since, b.still_since) >= EXPIRY_SLACK and is_backfill(
+        a.now.capture_id
+    )
+    stood_still = stood_apart or (a.was_running and a.now.removed == a.was.removed)
+    return a.now.removed < b.reached_removed and (has_passed or stood_still)
 
 
 def kept_the_front(a: Replica, b: Replica) -> bool:

@@ -10,6 +10,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from acklake.facts.backfill import is_backfill
 from acklake.facts.columns import from_json, to_json
 from acklake.facts.flatten import Snapshot
 from acklake.facts.rows import ClusterFact, ServerRow, StreamFact
@@ -55,7 +56,11 @@ class Dealt(NamedTuple):
 
 class Judge:
     def __init__(self, series: Mapping[str, Series], facts: Iterable[ClusterFact], policy: Policy) -> None:
-        self._policies = {name: policy.of_cluster(each.snapshots[0].cluster) for name, each in series.items()}
+        # Budgets and protections are today's, and say nothing of what was allowed before the record began.
+        self._policies = {
+            name: Policy() if is_backfill(first.capture_id) else policy.of_cluster(first.cluster)
+            for name, (first, *_) in ((name, each.snapshots) for name, each in series.items())
+        }
         self._rounds: dict[str, list[Round]] = {}
         self.states: dict[str, ClusterState] = {}  # whole once `clusters` has run
         of_capture = defaultdict(list)

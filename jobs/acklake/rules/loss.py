@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from acklake.facts.backfill import is_backfill
 from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, greatest, known, least
 from acklake.facts.rows import EventRow
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, listed, stream_rule
@@ -34,6 +35,8 @@ def is_held_by_none(replica: Replica, group: Group) -> bool:
 def will_not_come_back(replica: Replica, group: Group) -> bool:
     """A follower may be refilling, and a group without a leader may still replay its log, so those wait a capture."""
     server, on_none = replica.server, is_held_by_none(replica, group)
+    if is_backfill(replica.now.capture_id) and not is_led_in_earnest(group):
+        return False
     # With `always`, 2.15 syncs its Raft log and not its blocks, and replays the log only under a leader.
     awaits_replay = server.now.sync_always and server.now.clustered and group.leader is None
     leader_fell = any(each.leads and each.regressed for each in group.replicas)
@@ -41,6 +44,15 @@ def will_not_come_back(replica: Replica, group: Group) -> bool:
     is_alone = replica.now.num_replicas == 1 and group.all_seen and len(group.members) == 1
     is_stuck = replica.stuck and not awaits_replay
     return replica.reused or is_stuck or is_led_on or is_alone or (on_none and not server.now.clustered)
+
+
+def is_led_in_earnest(group: Group) -> bool:
+    """A starting server names itself leader, and metrics have no list of peers to tell that by."""
+    named = [each.now.leader for each in group.attached]
+    return any(
+        each.leads and (named.count(each.now.leader) > 1 or (len(named) == 1 and group.all_seen))
+        for each in group.attached
+    )
 
 
 def _regression(stream: Stream, replica: Replica) -> Finding:
@@ -101,6 +113,9 @@ def published_between(replica: Replica) -> tuple[Instant, Instant]:
     """From the last message that it is known to have kept, up to its restart. No capture saw the last of those."""
     now, peak, started_at = replica.now, replica.peak, replica.server.now.started_at
     unsynced_from = least(peak.last_ts, started_at) - round(first_known(sync_window_s(replica), 0) * SECOND)
+    if is_backfill(now.capture_id):  # no message has a time, and the outage may have been long
+        unsynced_from = replica.server.down_at - sync_window_s(replica) * SECOND
+        return round(unsynced_from) if known(unsynced_from) else UNKNOWN, now.observed_at
     kept_to = now.last_ts if now.last_ts <= peak.last_ts else unsynced_from
     return kept_to, started_at if started_at > peak.last_ts else now.observed_at
 

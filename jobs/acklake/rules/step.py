@@ -26,6 +26,7 @@ from acklake.rules import (  # noqa: F401  # importing a module declares its rul
 from acklake.rules.finding import INFO, WARNING, Finding, cluster_rule, stream_rule
 from acklake.rules.incidents import FindingRow, IncidentRow, Incidents, Sighting, track
 from acklake.rules.messages import probes, stores  # noqa: F401
+from acklake.rules.metrics import as_metrics_show
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster, Totals
 from acklake.rules.state.doubts import Restarts, follow_restarts
@@ -85,7 +86,9 @@ def step_stream(
 ) -> tuple[StreamState, list[Judged], Totals]:
     try:
         stream = Stream(facts, round_, state.past, policy)
-        incidents, rows = _track_stream(state.incidents, stream, _news(stream_rule.findings(stream)))
+        findings = _news(stream_rule.findings(stream))
+        findings = as_metrics_show(findings, stream) if round_.is_backfill else findings
+        incidents, rows = _track_stream(state.incidents, stream, findings)
         followed = follow_restarts(state.restarts, stream, tips.survived)
         after = StreamState(facts.account, facts.account_id, stream.remembered(), incidents, followed.restarts)
         return after, rows, Totals.of(stream, followed)
@@ -101,7 +104,8 @@ def step_cluster(
 ) -> tuple[Incidents, list[FindingRow | IncidentRow]]:
     sight = Sight.PARTIAL if len(round_.answered) < round_.size else Sight.IDENTICAL
     sighting = Sighting(round_.snapshot, sight, is_restored=totals.doubt_was_cleared)
-    return track(incidents, sighting, cluster_rule.findings(Cluster(round_, totals, policy.protections)))
+    findings = cluster_rule.findings(Cluster(round_, totals, policy.protections))
+    return track(incidents, sighting, as_metrics_show(findings) if round_.is_backfill else findings)
 
 
 def _news(findings: list[Finding]) -> list[Finding]:

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
+from acklake.facts.backfill import is_backfill
 from acklake.lake.reader import Reader
 from acklake.settings import Settings
 from acklake.status.labels import extent
@@ -87,7 +88,8 @@ class Problem:
 def read_problems(reader: Reader, settings: Settings, verdict: Verdict) -> dict[str, Problem]:
     """By id."""
     rows = reader.rows(INCIDENTS)
-    news = {row["incident_id"] for row in rows if _is_news(row["live"], row["last_seen_at"], settings)}
+    observed = [row for row in rows if not is_backfill(row["opened_by"] or "")]
+    news = {row["incident_id"] for row in observed if _is_news(row["live"], row["last_seen_at"], settings)}
     problems = [
         record(Problem, vars(incident), level=incident.level or "ok", is_news=incident.incident_id in news)
         for incident in judged_incidents(rows, verdict)

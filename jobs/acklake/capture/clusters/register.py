@@ -8,13 +8,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
+from itertools import count, filterfalse
 
 from pydantic import ValidationError
 
 from acklake.capture.clusters.parts import Part, domain_of, hub_first
 from acklake.capture.clusters.traits import Likeness, Traits
 from acklake.capture.snapshot import cluster_name
+from acklake.facts.backfill import is_backfill
 from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake import raw
 from acklake.lake.head import read_head
@@ -124,7 +125,7 @@ class Register:
 
     def _from_captures(self, name: str) -> Traits | None:
         """For a name that the lake has and the register has not, by its newest capture in which a server answered."""
-        for capture_id in sorted(self._captures[name], reverse=True):
+        for capture_id in sorted(filterfalse(is_backfill, self._captures[name]), reverse=True):
             by_name: defaultdict[str | None, Part] = defaultdict(list)
             with suppress(OSError, EOFError, ValueError, zlib.error):  # `run` reports a damaged capture
                 for record in raw.unpack_records(self.storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""):

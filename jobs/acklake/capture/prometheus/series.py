@@ -57,12 +57,16 @@ def figure_of(metric: str) -> str | None:
 
 def series_of(metric: str, labels: Labels) -> Series | None:
     """None for a series that says nothing of a replica or a consumer."""
-    figure, stream = figure_of(metric), _label(labels, "stream_name", "stream")
-    consumer = _label(labels, "consumer_name")
+    figure, stream = figure_of(metric), label(labels, "stream_name", "stream")
+    consumer = label(labels, "consumer_name")
     if not (figure and stream) or figure.startswith("consumer_") != bool(consumer):
         return None
-    server = _label(labels, "server_name", "pod", "kubernetes_pod_name", "instance", "server_id") or UNNAMED
-    return Series(server, _label(labels, "account_name", "account") or UNKNOWN_ACCOUNT, stream, consumer, figure)
+    account = label(labels, "account_name", "account") or UNKNOWN_ACCOUNT
+    return Series(server_of(labels), account, stream, consumer, figure)
+
+
+def server_of(labels: Labels) -> str:
+    return label(labels, "server_name", "pod", "kubernetes_pod_name", "instance", "server_id") or UNNAMED
 
 
 def server_records(samples: Iterable[Sample]) -> list[ServerRecord]:
@@ -83,12 +87,12 @@ def copies_in(raft_group: str | None) -> int | None:
 def _record(server: str, streams: Mapping[tuple[str, str], list[Sample]]) -> ServerRecord:
     accounts: dict[str, Account] = {}
     for (name, _), samples in streams.items():
-        account = accounts.setdefault(name, Account(name=name, id=_label(samples[0].labels, "account_id")))
+        account = accounts.setdefault(name, Account(name=name, id=label(samples[0].labels, "account_id")))
         account.stream_detail.append(_stream(samples))
     labels = next(iter(streams.values()))[0].labels
-    cluster, leader = _label(labels, "cluster_name", "cluster"), _label(labels, "meta_leader")
+    cluster, leader = label(labels, "cluster_name", "cluster"), label(labels, "meta_leader")
     jsz = Jsz(
-        server_id=_label(labels, "server_id") or server,
+        server_id=label(labels, "server_id") or server,
         meta_cluster=Group(name=cluster, leader=leader) if leader else None,
         account_details=list(accounts.values()),
     )
@@ -97,8 +101,8 @@ def _record(server: str, streams: Mapping[tuple[str, str], list[Sample]]) -> Ser
 
 def _stream(samples: list[Sample]) -> Stream:
     labels = samples[0].labels
-    raft_group = _label(labels, "stream_raft_group", "raft_group")
-    group = {"name": _label(labels, "cluster_name", "cluster"), "leader": _label(labels, "stream_leader")}
+    raft_group = label(labels, "stream_raft_group", "raft_group")
+    group = {"name": label(labels, "cluster_name", "cluster"), "leader": label(labels, "stream_leader")}
     stream: Document = {"name": samples[0].series.stream, "state": {}, "cluster": group | {"raft_group": raft_group}}
     if kind := _RAFT_GROUP.match(raft_group or ""):
         stream["config"] = {"storage": "file" if kind[2] == "F" else "memory"}
@@ -106,7 +110,7 @@ def _stream(samples: list[Sample]) -> Stream:
     for series, labels, value in samples:
         owner = stream
         if name := series.consumer:
-            owner = consumers.setdefault(name, {"name": name, "cluster": {"leader": _label(labels, "consumer_leader")}})
+            owner = consumers.setdefault(name, {"name": name, "cluster": {"leader": label(labels, "consumer_leader")}})
         section, _, field = FIGURES[series.figure].rpartition(".")
         (owner.setdefault(section, {}) if section else owner)[field] = int(value)
     stream["state"]["num_deleted"] = _holes(stream["state"])
@@ -119,6 +123,6 @@ def _holes(state: Mapping[str, int]) -> int | None:
     return max(state["last_seq"] - state["first_seq"] + 1 - state["messages"], 0) if state["messages"] else 0
 
 
-def _label(labels: Labels, *names: str) -> str | None:
+def label(labels: Labels, *names: str) -> str | None:
     """Prometheus renames the exporter's label where it has one of the same name."""
     return next((labels[key] for name in names for key in (f"exported_{name}", name) if labels.get(key)), None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from acklake.facts.backfill import cluster_of, track_of
 from acklake.facts.rows import EventRow
 from acklake.lake.head import Checkpoint
 from acklake.lake.raw import Manifest
@@ -43,7 +44,8 @@ class Batch:
         points = {cluster: list(kept) for cluster, kept in self.kept.items()}
         for last in self.rounds:
             if last["round"] == last["last_round"] > 1 and not last["cluster"].startswith(CLUSTER_PREFIX):
-                points[last["cluster"]].append(Checkpoint(folder=folder, memory_format=memory_format, **last))
+                point = Checkpoint(folder=folder, memory_format=memory_format, **last)
+                points[track_of(last["cluster"], last["capture_id"])].append(point)
         return points
 
 
@@ -57,6 +59,7 @@ def plan_batch(
     """Each cluster resumes from its last checkpoint before its oldest new capture. An undated capture stands alone.
 
     The clusters that captures are `withdrawn_from` are judged even with nothing new, and without those `leaving`.
+    A cluster's backfill counts as a cluster of its own here: see `track_of`.
     """
     batch = Batch()
     new: dict[str, list[Stamp]] = {cluster: [] for cluster in withdrawn_from}
@@ -64,7 +67,8 @@ def plan_batch(
         if manifest.captured_at is None or manifest.cluster is None:
             batch.add_series(f"capture {manifest.capture_id}", manifest.cluster, [(None, manifest.capture_id)], 0)
         else:
-            new.setdefault(manifest.cluster, []).append(Stamp(manifest.captured_at, manifest.capture_id))
+            stamp = Stamp(manifest.captured_at, manifest.capture_id)
+            new.setdefault(track_of(manifest.cluster, manifest.capture_id), []).append(stamp)
 
     def judged_after(cluster: str, points: Sequence[Checkpoint]) -> list[Stamp]:
         since = judged_since(cluster, points[-1].captured_at if points else None)
@@ -81,7 +85,9 @@ def plan_batch(
             again = judged_after(cluster, kept)
         batch.kept[cluster], start = kept, kept[-1] if kept else None
         batch.replayed += [stamp.capture_id for stamp in again]
-        batch.add_series(series, cluster, sorted(stamps + again), start.round if start else 0)
+        in_order = sorted(stamps + again)
+        name = cluster_of(cluster, in_order[0].capture_id) if in_order else cluster
+        batch.add_series(series, name, in_order, start.round if start else 0)
         if start:
             batch.resumed[series] = start
     return batch

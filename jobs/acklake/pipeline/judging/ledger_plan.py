@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from operator import attrgetter
 
+from acklake.facts.backfill import is_backfill, is_backfill_sql
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Reader, Row
 from acklake.pipeline.judging.batch import Stamp
@@ -17,8 +18,10 @@ from acklake.pipeline.judging.replay import too_late
 SNAPSHOTS_AROUND = 12
 BYTES_PER_ACK = 200
 
-SNAPSHOTS = """SELECT cluster, captured_at, capture_id FROM captures
-WHERE kind = 'snapshot' AND captured_at IS NOT NULL AND list_contains($clusters::VARCHAR[], cluster)"""
+# Metrics do not tell which stream of a name a sequence belongs to.
+SNAPSHOTS = f"""SELECT cluster, captured_at, capture_id FROM captures
+WHERE kind = 'snapshot' AND captured_at IS NOT NULL AND list_contains($clusters::VARCHAR[], cluster)
+AND NOT {is_backfill_sql()}"""
 LOOKUPS = """SELECT DISTINCT ledger_id, observed_at AS captured_at, capture_id FROM stream_readings
 WHERE source = 'ledger' AND ledger_id IN (SELECT unnest($ids::VARCHAR[]))"""
 EXPIRED = """SELECT cluster, max(captured_at) AS until FROM captures
@@ -166,7 +169,7 @@ def _timelines(manifests: Sequence[Manifest], stored: Iterable[Row]) -> dict[str
     timelines = defaultdict(list)
     for row in stored:
         timelines[row["cluster"]].append(Stamp(row["captured_at"], row["capture_id"]))
-    for manifest in manifests:
+    for manifest in (each for each in manifests if not is_backfill(each.capture_id)):
         if manifest.kind == "snapshot" and manifest.cluster and manifest.captured_at:
             timelines[manifest.cluster].append(Stamp(manifest.captured_at, manifest.capture_id))
     return {cluster: sorted(stamps) for cluster, stamps in timelines.items()}

@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from acklake.facts.backfill import is_backfill, is_backfill_sql, track_of, track_sql
 from acklake.lake.head import Head
 from acklake.lake.raw import Manifest
-from acklake.lake.reader import Reader
+from acklake.lake.reader import Reader, Row
 from acklake.lake.schemas import schemas
 from acklake.pipeline.judging.batch import Batch, Stamp, plan_batch
 from acklake.pipeline.judging.latest import Gate, newest_captures, plan_gate
@@ -17,8 +18,11 @@ from acklake.pipeline.judging.replay import Horizon
 
 log = logging.getLogger(__name__)
 
-NAMED_BY_INCIDENTS = """SELECT DISTINCT unnest([opened_by, shown_by]) AS capture_id FROM stored_incidents
-WHERE list_contains($clusters::VARCHAR[], cluster)"""
+NAMED_BY_INCIDENTS = f"""SELECT DISTINCT unnest([opened_by, shown_by]) AS capture_id FROM stored_incidents
+WHERE list_contains($clusters::VARCHAR[], {track_sql("opened_by")})"""
+FIRST_LIVE = """SELECT cluster, min(captured_at) FILTER (live), arg_min(capture_id, captured_at) FILTER (live)
+FROM captures WHERE kind = 'snapshot' AND capture_id NOT IN (SELECT unnest($gone::VARCHAR[])) GROUP BY cluster"""
+BACKFILLED = f"SELECT DISTINCT cluster FROM captures WHERE {is_backfill_sql()}"
 INEXACT = (
     "Retention has removed the history of %s from before what is taken out. What was found in that history stands, "
     "and may rest on it. `acklake rebuild` gives the exact result if the raw captures are still there."
@@ -37,6 +41,7 @@ class Plan:
     logs: LogPlan
     newest: list[str]
     gate: Gate
+    first_live: dict[str, Stamp | None]  # of each cluster that has a backfill
 
     def of_kind(self, kind: str) -> list[Manifest]:
         return [manifest for manifest in self.manifests if manifest.kind == kind]
@@ -70,15 +75,16 @@ def plan_ingest(
 
     cold = {cluster for cluster, kept in batch.kept.items() if not kept and cluster in horizon.facts_until}
     warm_up = _warm_up(batch, cold, stamps)
-    judged = {row["cluster"] for row in batch.rounds}
-    inexact = {each.cluster for each in leaving if each.capture_id in expired} - (batch.kept.keys() - judged)
+    judged = {_track(row) for row in batch.rounds}
+    inexact = {_track(vars(each)) for each in leaving if each.capture_id in expired} - (batch.kept.keys() - judged)
     for cluster in sorted(filter(None, inexact | (cold & judged & stamps.keys()))):
         log.warning(INEXACT, cluster)
 
     ledgers = plan_ledgers(manifests, reader, acks_until, leaving)
     newest = newest_captures(reader, batch, ledgers.judged + [name for name in logs.judged if name not in gone], gone)
     gate = plan_gate(reader, head, [each for each in manifests if each.kind == "history"], gone, arrived)
-    return Plan(manifests, gone, expired, batch, cold, warm_up, ledgers, logs, newest, gate)
+    first_live = _first_live(reader, snapshots, gone)
+    return Plan(manifests, gone, expired, batch, cold, warm_up, ledgers, logs, newest, gate, first_live)
 
 
 def tables_holding(reader: Reader, capture_ids: Collection[str]) -> list[str]:
@@ -86,6 +92,22 @@ def tables_holding(reader: Reader, capture_ids: Collection[str]) -> list[str]:
     query = "SELECT 1 FROM {} WHERE capture_id IN (SELECT unnest($ids::VARCHAR[])) LIMIT 1"
     tables = [table for table, schema in schemas().items() if "capture_id" in schema.names]
     return [table for table in tables if capture_ids and reader.rows(query.format(table), {"ids": list(capture_ids)})]
+
+
+def _track(capture: Row) -> str:
+    return track_of(capture["cluster"] or "", capture["capture_id"])
+
+
+def _first_live(reader: Reader, snapshots: Sequence[Manifest], gone: set[str]) -> dict[str, Stamp | None]:
+    backfilled = {row["cluster"] for row in reader.rows(BACKFILLED)}
+    if not (backfilled := backfilled | {each.cluster for each in snapshots if is_backfill(each.capture_id)}):
+        return {}
+    live = [(each.cluster, each.captured_at, each.capture_id) for each in snapshots if each.live]
+    live += reader.result(FIRST_LIVE, {"gone": list(gone)})[1]
+    return {
+        cluster: min((Stamp(at, capture_id) for name, at, capture_id in live if name == cluster and at), default=None)
+        for cluster in backfilled
+    }
 
 
 def _withdrawn_stamps(
@@ -98,7 +120,7 @@ def _withdrawn_stamps(
     stamps: dict[str, list[Stamp]] = {}
     for each in leaving:
         if each.kind == "snapshot" and each.cluster and each.captured_at:
-            stamps.setdefault(each.cluster, []).append(Stamp(each.captured_at, each.capture_id))
+            stamps.setdefault(_track(vars(each)), []).append(Stamp(each.captured_at, each.capture_id))
     expired = {
         stamp.capture_id
         for cluster, until in horizon.facts_until.items()
@@ -119,6 +141,6 @@ def _warm_up(batch: Batch, cold: set[str], withdrawn: dict[str, list[Stamp]]) ->
     return set(batch.replayed) & {
         row["capture_id"]
         for row in batch.rounds
-        if row["cluster"] in cold and row["captured_at"]
-        if row["round"] == 1 or row["cluster"] not in first or row["captured_at"] < first[row["cluster"]].captured_at
+        if _track(row) in cold and row["captured_at"]
+        if row["round"] == 1 or _track(row) not in first or row["captured_at"] < first[_track(row)].captured_at
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from acklake.facts.backfill import track_of, track_sql, tracks_of
 from acklake.lake.expiry import read_expiry
 from acklake.lake.head import Checkpoint, Head
 from acklake.lake.raw import Manifest, Reject
@@ -42,7 +43,7 @@ class Horizon:
     def rewound(self, reader: Reader, times: Mapping[str, datetime]) -> tuple["Horizon", set[str]]:
         """Without the checkpoints from those times on, as far as a replay is possible; and the clusters to replay."""
         checkpoints, due = dict(self.checkpoints), set()
-        for cluster, time in times.items():
+        for cluster, time in ((track, time) for name, time in times.items() for track in tracks_of(name)):
             points, has_expired = checkpoints.get(cluster, []), cluster in self.facts_until
             kept = [point for point in points if point.captured_at < time] or points[:has_expired]
             later = self.judged_since(reader, cluster, time)
@@ -54,7 +55,7 @@ class Horizon:
     def judged_since(self, reader: Reader, cluster: str, since: datetime | None) -> list[Stamp]:
         """The cluster's judged captures from `since` on, as far as their rows are left."""
         rows = reader.rows(
-            """SELECT captured_at, capture_id FROM captures WHERE kind = 'snapshot' AND cluster = $cluster
+            f"""SELECT captured_at, capture_id FROM captures WHERE kind = 'snapshot' AND {track_sql()} = $cluster
             AND captured_at >= coalesce($since::TIMESTAMPTZ, '-infinity')
             AND captured_at > coalesce($expired::TIMESTAMPTZ, '-infinity')""",
             {"cluster": cluster, "since": since, "expired": self.facts_until.get(cluster)},
@@ -63,7 +64,7 @@ class Horizon:
 
     def admit(self, manifest: Manifest) -> Manifest:
         """The capture as it is, or as a reject if it comes too late."""
-        cluster = manifest.cluster or ""
+        cluster = track_of(manifest.cluster or "", manifest.capture_id)
         if manifest.kind != "snapshot" or manifest.captured_at is None or cluster not in self.facts_until:
             return manifest
         points = self.checkpoints.get(cluster)

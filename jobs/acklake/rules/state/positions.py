@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from acklake.facts.backfill import is_backfill
 from acklake.facts.numbers import UNKNOWN, Instant, greatest, in_order, known, least
 from acklake.facts.rows import ConsumerRow
 from acklake.rules.state.group import Group
@@ -58,7 +59,7 @@ class Position:
             return True
         if self.restarted:  # it then reports when it made its own store, which is before it was last observed
             return now.in_memory or now.created > greatest(past.created, past.observed_at)
-        can_be_reset = self.replica.server.release >= FIRST_WITH_RESET
+        can_be_reset = self.replica.server.release >= FIRST_WITH_RESET or is_backfill(now.capture_id)
         return now.created != past.created or (can_be_reset and now.acked_deliveries < past.progress.acked_deliveries)
 
     @property

@@ -71,6 +71,7 @@ class ReplicaPast(NamedTuple):
     holed_at_restart: bool = False  # its holes opened at a restart
     raft_group: str | None = None
     joined_at: Instant = UNKNOWN  # when it was seen to be made as a new copy
+    still_since: Instant = UNKNOWN  # it has run since then, and removed nothing
 
 
 class Replica:
@@ -110,6 +111,8 @@ class Replica:
 
     def _is_made_anew(self, past: ReplicaPast) -> bool:
         now, was = self.now, past.counters
+        if self._round.is_backfill:
+            return now.last_seq < (past.peak if self.is_regrouped else was).last_seq and not self._is_the_same(past)
         if abs(self.created - past.created) > CREATED_SLACK or (self.created > past.created and not self.restarted):
             return not carries_on(now, past.raft_group, was.last_seq, was.observed_at)
         # NATS Streaming tells no creation time either.
@@ -118,6 +121,12 @@ class Replica:
         )
         return is_undated and now.last_seq < was.last_seq and not self.restarted
 
+    def _is_the_same(self, past: ReplicaPast) -> bool:
+        """Metrics tell no creation time. A stream that is made again has a new Raft group, if it is replicated."""
+        now = self.now
+        kept_its_group = now.raft_group == past.raft_group and now.num_replicas > 1 and now.storage == "file"
+        return kept_its_group or (self.restarted and not self.is_regrouped)
+
     def _beside(self, past: ReplicaPast) -> None:
         now, was = self.now, past.counters
         self.past, self.was, self.peak = past, was, past.peak
@@ -125,6 +134,9 @@ class Replica:
         self.regressed = now.last_seq < past.peak.last_seq
         self.had_regressed = not self.regressed and past.regressed_round == self.round - 1
         self.ran_through = past.round == self.round - 1 and not self.restarted and self._round.confirms
+        self.ran_through &= not (self._round.is_backfill and now.observed_at == was.observed_at)
+        is_still = now.removed == was.removed and not (self.restarted or self.server.starting or past.starting)
+        self.still_since = past.still_since if is_still else now.observed_at
         # Only a server that was up and in the cluster at two captures in a row can be said to have stood still.
         self.was_running = self.ran_through and not self.server.starting and not past.starting
         self.reached_last_seq = _reached(now.last_seq, was.last_seq)
@@ -192,6 +204,7 @@ class Replica:
             holed_at_restart=self.holed_at_restart,
             raft_group=now.raft_group or self.past.raft_group,
             joined_at=self.joined_at,
+            still_since=self.still_since if self._round.is_backfill else UNKNOWN,
         )
 
 

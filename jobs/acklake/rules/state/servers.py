@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from acklake.facts.backfill import is_backfill
 from acklake.facts.flatten import Snapshot
 from acklake.facts.numbers import MINUTE, SECOND, UNKNOWN, Instant, first_known, greatest
 from acklake.facts.rows import ClusterFact, EventRow, ServerRow, WatchedRow
@@ -51,7 +52,8 @@ class Server:
         self.now = now
         self.name = now.server
         self.is_jetstream = now.product == "jetstream"
-        self.is_pasted = bool(now.partial) and now.server_id is None  # so its restarts cannot be seen
+        # So its restarts cannot be seen.
+        self.is_pasted = bool(now.partial) and now.server_id is None and not round_.is_backfill
         self.release: int = (self.is_jetstream and release(now.version or "")) or UNKNOWN
         # It has not found the meta leader. Followers in NATS Streaming never name one.
         self.starting = bool(now.clustered and now.meta_leader is None and self.is_jetstream)
@@ -110,7 +112,9 @@ class Round:
         self.watched = [row for row in facts if isinstance(row, WatchedRow)]
         # A watcher's captures come seconds apart after a restart, which is too soon for one to confirm another.
         is_unsettled = any(not row.answered or row.observed_at - row.started_at < SETTLES_WITHIN for row in rows)
-        self.confirms = not (self.watched and is_unsettled and snapshot.captured_at - past.captured_at < MINUTE)
+        self.is_backfill = is_backfill(snapshot.capture_id)  # its servers were read up to a scrape interval apart
+        is_hurried = self.is_backfill or (self.watched and is_unsettled)
+        self.confirms = not (is_hurried and snapshot.captured_at - past.captured_at < MINUTE)
         were_silent = [each.silent_for > 0 for each in past.servers if each.round == number - 1]
         self.had_no_quorum = len(were_silent) > 1 and 2 * sum(were_silent) > len(were_silent)
         pasts = {each.name: each for each in past.servers}

@@ -168,6 +168,8 @@ class Stream:
         is_newer = self.newest_created > past.newest_created + (CREATED_SLACK if self.restarted_hosts else 0)
         is_restored = any(each.is_restored for each in group.attached)
         self.made_anew = is_restored or (is_newer and not any(map(self._carries_on, group.attached)))
+        if round_.is_backfill and group.head < past.listing.last_seq:
+            self.made_anew |= not any(known(each.past.round) for each in self.replicas)
         if self.made_anew or not known(past.first_round):
             created = first_known(group.created, least(*(each.now.created for each in self.replicas)))
             past = StreamPast(first_round=round_.number, created=created)
