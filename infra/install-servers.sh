@@ -31,6 +31,7 @@ from_go nats-server github.com/nats-io/nats-server/v2@v2.15.3
 from_go nats-server-2.12.1 github.com/nats-io/nats-server/v2@v2.12.1
 from_go nats github.com/nats-io/natscli/nats@v0.5.0
 from_go nats-streaming-server github.com/nats-io/nats-streaming-server@v0.25.6
+from_go prometheus-nats-exporter github.com/nats-io/prometheus-nats-exporter@v0.20.2
 from_conda_forge weed seaweedfs=4.18
 from_conda_forge mailpit mailpit
 from_conda_forge jq jq

@@ -1,10 +1,12 @@
 """`acklake backfill` against a stand-in for Prometheus. What the rules make of it is in rules/test_metrics.py."""
 
 import base64
+import ssl
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import trustme
 
 from acklake.capture.prometheus import api
 from acklake.capture.snapshot import snapshot_capture
@@ -225,6 +227,7 @@ class TestBeforeLiveHistory:
 
     def test_what_it_finds_is_no_news_however_fresh(self):
         lake = MadeUpLake()
+        lake.capture(live=False)
         lake.incident(incident_id="imported", opened_by="file")
         lake.incident(incident_id="backfilled", opened_by="backfill-1")
         problems = read_problems(lake.reader(), Settings(stale_after_s=10**9), Verdict((), None, (), ()))
@@ -285,6 +288,14 @@ class TestAccess:
         for text in (stored, repr(landed()), done.out, done.err, refused.err):
             assert "s3cret" not in text
             assert header.split()[1] not in text
+
+    def test_a_private_authority_is_trusted_only_when_it_is_given(self):
+        authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert("127.0.0.1").configure_cert(tls)
+        authority.cert_pem.write_to_path("ca.pem")
+        with serving(scraped(healthy), tls=tls) as prometheus:
+            assert "is not trusted" in prometheus.backfill(code=3).err
+            assert "east: added 8 captures" in prometheus.backfill("--tlsca", "ca.pem").out
 
     def test_a_redirect_is_not_followed(self):
         with serving() as elsewhere, serving(instead=lambda _: (307, b"", ("Location", elsewhere.url))) as prometheus:

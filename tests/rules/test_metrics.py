@@ -136,7 +136,7 @@ INNOCENT = {
     "busy queue": busy_queue,
     "memory emptied": memory_emptied,
 }
-PROTECTED = {"protected": [{"stream": "ORDERS"}], "budgets": [{"max_messages": 1}]}
+PROTECTED = {"protected": [{"cluster": "east", "stream": "ORDERS"}], "budgets": [{"max_messages": 1}]}
 
 
 @pytest.mark.parametrize("source", SOURCES)

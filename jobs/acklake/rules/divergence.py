@@ -186,7 +186,8 @@ def emptied_copy(stream: Stream) -> Iterator[Finding]:
         is_short = stays_back(b) or (stands_alone and came_back_empty(a, b, stream.group))
         # A channel that was made again starts anew on its peers too.
         is_another_channel = stream.is_streaming and stream.group.head < b.peak.last_seq
-        if is_short and x.last_seq > y.last_seq and x.messages > 0 and not (a.regressed or is_another_channel):
+        is_sound = not (a.regressed or a.may_have_fallen_with(b) or is_another_channel)
+        if is_short and x.last_seq > y.last_seq and x.messages > 0 and is_sound:
             unbroken = x.last_seq - y.last_seq if x.num_deleted == 0 else UNKNOWN
             yield Finding(
                 WARNING if stands_alone else CRITICAL,

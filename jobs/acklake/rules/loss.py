@@ -29,13 +29,14 @@ def fell_or_reused(stream: Stream) -> Iterator[Finding]:
 
 
 def is_held_by_none(replica: Replica, group: Group) -> bool:
-    return group.all_seen and group.head < replica.peak.last_seq
+    holders = (each for each in group.replicas if not each.fell_with(replica) or each is replica)
+    return group.all_seen and greatest(*(each.now.last_seq for each in holders)) < replica.peak.last_seq
 
 
 def will_not_come_back(replica: Replica, group: Group) -> bool:
     """A follower may be refilling, and a group without a leader may still replay its log, so those wait a capture."""
     server, on_none = replica.server, is_held_by_none(replica, group)
-    if is_backfill(replica.now.capture_id) and not is_led_in_earnest(group):
+    if is_backfill(replica.now.capture_id) and not any(each.leads for each in group.replicas):
         return False
     # With `always`, 2.15 syncs its Raft log and not its blocks, and replays the log only under a leader.
     awaits_replay = server.now.sync_always and server.now.clustered and group.leader is None
@@ -46,22 +47,15 @@ def will_not_come_back(replica: Replica, group: Group) -> bool:
     return replica.reused or is_stuck or is_led_on or is_alone or (on_none and not server.now.clustered)
 
 
-def is_led_in_earnest(group: Group) -> bool:
-    """A starting server names itself leader, and metrics have no list of peers to tell that by."""
-    named = [each.now.leader for each in group.attached]
-    return any(
-        each.leads and (named.count(each.now.leader) > 1 or (len(named) == 1 and group.all_seen))
-        for each in group.attached
-    )
-
-
 def _regression(stream: Stream, replica: Replica) -> Finding:
     now, peak, group = replica.now, replica.peak, stream.group
     on_none, is_alarm = is_held_by_none(replica, group), will_not_come_back(replica, group)
     held = first_known(replica.fall.from_seq, peak.last_seq) if replica.regressed else peak.last_seq
     fell_to = _fell_to(replica) if is_alarm else now.last_seq
+    fallen = [each for each in stream.replicas if each.regressed or each.fell_with(replica)]
+    doubted = {each.name for each in stream.replicas if each.may_have_fallen_with(replica)}
     # What is on no replica begins above the one that kept most. New messages hide how far a replica fell.
-    falls = {_fell_to(each) for each in stream.replicas if each.regressed} if is_alarm and on_none else set()
+    falls = {_fell_to(each) for each in fallen} if is_alarm and on_none else set()
     or_below = " or below" if len(falls) > 1 or replica.reused else ""
     fell_to = greatest(fell_to, *(seq for seq in falls if seq < held))
     first_lost = max(fell_to + 1, peak.first_seq) if peak.messages > 0 and held >= peak.first_seq else fell_to + 1
@@ -69,7 +63,7 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
     may_be_in_memory |= replica.is_pasted and now.storage != "file"
     # NATS Streaming does not tell a channel that was made again from one that went back.
     is_doubtful = may_be_in_memory or (stream.is_streaming and on_none)
-    is_loss = is_alarm and (replica.reused or on_none)
+    is_loss = is_alarm and (replica.reused or on_none or (replica.leads and doubted == group.members))
     window_from, window_to = published_between(replica) if is_loss else (UNKNOWN, UNKNOWN)
     peak_in_words = f"at least {held:,}" if is_loss else f"{held:,}"
     summary = f"The last sequence of {stream.name} fell from {peak_in_words} to {fell_to:,}{or_below} on {AT_FAULT}"
@@ -91,7 +85,7 @@ def _regression(stream: Stream, replica: Replica) -> Finding:
         summary,
         proven=is_alarm and not is_doubtful,
         servers=[replica.name],
-        trusted=[] if on_none else group.intact,
+        trusted=[] if on_none else [name for name in group.intact if name not in doubted],
         from_seq=first_lost if replica.regressed else UNKNOWN,
         to_seq=held,
         messages=least(held - fell_to, peak.messages) if replica.regressed else UNKNOWN,

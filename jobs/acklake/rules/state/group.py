@@ -42,16 +42,27 @@ class Group:
         self.storage = max((each.now.storage or "" for each in self.replicas), default="") or None
         self.clustered = any(each.server.now.clustered for each in self.replicas)
         self.unready = any(each.detached or each.server.starting for each in self.replicas)
+        if round_.is_backfill:
+            self._depose_the_self_named()
         self._find_members()
 
         reached = greatest(*(each.reached_last_seq for each in self.replicas))
         tips = Counter((row.last_seq, row.last_ts) for row in rows)
         for each in self.all:
+            if round_.is_backfill:  # a peer's sample in the capture before may be newer than this one
+                earlier = (peer for peer in self.replicas if peer.was.observed_at < each.now.observed_at)
+                reached = greatest(*(peer.reached_last_seq for peer in earlier))
             each.meet_peers(
                 peers_reached=reached if each in self.replicas else UNKNOWN,
                 shares_its_tip=tips[each.now.last_seq, each.now.last_ts] > 1,
                 lost_an_anchor=each.name in lost_anchors or None in lost_anchors,
             )
+
+    def _depose_the_self_named(self) -> None:
+        """A starting server names itself leader, and metrics have no list of peers to tell that by."""
+        named = [each.now.leader for each in self.attached]
+        for each in self.attached:
+            each.leads &= named.count(each.now.leader) > 1 or not (each.now.peers or len(named) > 1)
 
     def _find_members(self) -> None:
         self.leader = max((each.now.leader or "" for each in self.attached), default="") or None

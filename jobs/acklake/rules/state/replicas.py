@@ -167,6 +167,17 @@ class Replica:
         self.stuck_for = past.stuck_for + 1 if stands_short else 0
         self.stuck = self.stuck_for >= (1 if self.was_running else 2) and not self.is_filling
 
+    def fell_with(self, other: "Replica") -> bool:
+        """In metrics it is read seconds after the other, so new writes may have taken it past where both fell from."""
+        overlaps = self.fall.from_seq > other.fall.to_seq and self.fall.to_seq < other.fall.from_seq
+        return self._round.is_backfill and overlaps
+
+    def may_have_fallen_with(self, other: "Replica") -> bool:
+        """That can be so before its first sample."""
+        return self.fell_with(other) or (
+            self._round.is_backfill and self.server.restart_round > other.server.down_round
+        )
+
     def note_rollback(self, to_seq: int) -> None:
         """A watcher saw it lose messages that no capture did."""
         self.rewritten, self.rewritten_to = True, greatest(self.rewritten_to, to_seq)
