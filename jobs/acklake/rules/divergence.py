@@ -49,12 +49,14 @@ def lasted(a: Replica, b: Replica) -> bool:
 def fell_short(a: Replica, b: Replica) -> bool:
     may_be_another_log = b.is_regrouped or (a.restarted and b.restarted)  # after a restore or a power cut
     has_passed = a.retention.removes_in_log_order and a.now.last_seq > (b.now if may_be_another_log else b.was).last_seq
-    # Captures from metrics can follow each other too closely for `was_running`.
-    stood_apart = a.now.observed_at - max(a.still_since, b.still_since) >= EXPIRY_SLACK and is_backfill(
-        a.now.capture_id
-    )
-    stood_still = stood_apart or (a.was_running and a.now.removed == a.was.removed)
+    stood_still = (a.was_running and a.now.removed == a.was.removed) or stood_apart_since_restart(a, b)
     return a.now.removed < b.reached_removed and (has_passed or stood_still)
+
+
+def stood_apart_since_restart(a: Replica, b: Replica) -> bool:
+    """Captures from metrics can follow each other too closely for `was_running`."""
+    still_for = a.now.observed_at - greatest(a.still_since, b.still_since)
+    return is_backfill(a.now.capture_id) and bool(b.shed_at_restart) and still_for >= EXPIRY_SLACK
 
 
 def kept_the_front(a: Replica, b: Replica) -> bool:

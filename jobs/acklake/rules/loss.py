@@ -108,8 +108,8 @@ def published_between(replica: Replica) -> tuple[Instant, Instant]:
     now, peak, started_at = replica.now, replica.peak, replica.server.now.started_at
     unsynced_from = least(peak.last_ts, started_at) - round(first_known(sync_window_s(replica), 0) * SECOND)
     if is_backfill(now.capture_id):  # no message has a time, and the outage may have been long
-        unsynced_from = replica.server.down_at - sync_window_s(replica) * SECOND
-        return round(unsynced_from) if known(unsynced_from) else UNKNOWN, now.observed_at
+        earliest = replica.server.down_at - sync_window_s(replica) * SECOND
+        return round(earliest) if known(earliest) else UNKNOWN, now.observed_at
     kept_to = now.last_ts if now.last_ts <= peak.last_ts else unsynced_from
     return kept_to, started_at if started_at > peak.last_ts else now.observed_at
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from acklake.facts.backfill import is_backfill
+from acklake.facts.backfill import is_backfill, is_backfill_sql
 from acklake.lake.reader import Reader
 from acklake.settings import Settings
 from acklake.status.labels import extent
@@ -26,6 +26,7 @@ SILENCED = """
 SELECT subject, max(expires_at) FROM (SELECT unnest($subjects::VARCHAR[]) AS subject), silences
 WHERE expires_at > now() AND regexp_matches(subject, pattern) GROUP BY subject
 """
+ONLY_BACKFILLED = f"SELECT cluster FROM captures GROUP BY cluster HAVING bool_and({is_backfill_sql()})"
 CHECK_PREFIX = "check-"
 
 
@@ -116,7 +117,7 @@ def _without_incident(
         row.cluster
         for row in verdict.clusters
         if row.captured_at and _is_news(row.collected_at == row.captured_at, row.captured_at, settings)
-    }
+    } - {row["cluster"] for row in reader.rows(ONLY_BACKFILLED)}
     problems = [
         Problem(
             incident_id=_check_id(f"{row['suite']}\n{row['expectation']}", row["cluster"]),
