@@ -60,6 +60,14 @@ def test_a_damaged_replica_is_named(source, seconds):
     assert (found["severity"], found["servers"], found["messages"]) == ("critical", ["n3"], 40)
 
 
+@pytest.mark.parametrize("away", [None, Reply({}, 720, meta_leader="")], ids=["down", "starting"])
+def test_a_replica_that_was_long_away_is_still_held_against_its_past(away):
+    cluster = judged(lambda server, second: away if server == "n3" and 700 < second < 1300 else damaged(server, second))
+    assert [(row["severity"], row["servers"]) for row in incidents(cluster, "replica_divergence")] == [
+        ("critical", ["n3"])
+    ]
+
+
 def test_without_a_restart_or_a_configuration_nobody_is_blamed():
     (found,) = incidents(judged(damaged, varz=False), "replica_divergence")
     assert (found["severity"], found["servers"]) == ("warning", [])

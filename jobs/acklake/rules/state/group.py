@@ -28,6 +28,8 @@ class Group:
     ) -> None:
         past_of = {past.server: past for past in pasts}
         joining = {row.server for row in rows} - set(hosts_before) if hosts_before else set()
+        if round_.is_backfill:  # metrics name no host that is starting, or has long been down
+            joining -= past_of.keys()
         self.all = [
             Replica(row, round_, past_of.get(row.server) or ReplicaPast(row.server), joins=row.server in joining)
             for row in rows
