@@ -40,6 +40,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.servers)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """An archive's bytes hold the time of day, and every worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

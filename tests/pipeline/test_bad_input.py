@@ -21,7 +21,6 @@ FILES = {
     "suites/broken.JSON": "{",
     "suites/._broken.json": "",
     "aimless/suite.json": '{"meta": {"table": "nothing"}, "expectations": [{"type": "x"}]}',
-    "empty/README": "",
 }
 
 
@@ -68,9 +67,18 @@ def test_one_line_names_the_cause(command, cause):
     for name, text in FILES.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
+    Path("empty").mkdir()
     outcome = run_command(*command.split(), code=3)
     assert cause in one_line(outcome.err)
     assert outcome.out == ""
+
+
+def test_a_folder_without_evidence_lists_what_it_holds():
+    Path("notes").mkdir()
+    Path("notes/README").write_text("")
+    passed_over, refusal = run_command("check", "notes", code=3).err.splitlines()
+    assert "README: it is empty" in passed_over
+    assert "no evidence in notes" in refusal
 
 
 def test_a_wrong_url_is_named_and_recorded_only_for_a_named_cluster():
@@ -90,7 +98,7 @@ def test_a_missing_bucket(s3, monkeypatch, command):
 
 def test_no_java_says_what_to_install(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"} | {"PATH": str(tmp_path)}
-    command = [sys.executable, "-m", "acklake", "check", write_run("store")]
+    command = [sys.executable, "-m", "acklake", "check", write_run("store"), "--nodes", "n1,n2,n3"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 3
     assert "Install Java 17" in one_line(done.stderr)

@@ -177,7 +177,8 @@ def test_no_other_evidence_passes_for_a_ledger(corpus):
 
 
 def cluster_of_ledger(*arguments):
-    landed = run_command("import", write(ROWS), *arguments, "--format", "json")
+    past = with_times("2020-01-01T00:00:01Z", "2020-01-01T00:00:02Z")  # one from the future is set aside
+    landed = run_command("import", write(past), *arguments, "--format", "json")
     (ledger,) = [row for row in landed.json if row["kind"] == "ledger"]
     waiting = [{"capture_id": ledger["capture_id"], "cluster": ledger["cluster"]}] if ledger["cluster"] else []
     assert all_state(storage_of("lake"), "unchecked_ledgers") == waiting

@@ -124,6 +124,7 @@ def test_a_replica_that_joined_late_is_the_same_stream(clean):
 def test_an_encrypted_store_is_refused_in_one_line(clean):
     for server in SERVERS:
         file(clean, server, "meta.key").write_bytes(bytes(72))
+    (clean / "truth.json").unlink()
     outcome = run_command("check", clean, code=3)
     assert "ORDERS on n1: the store is encrypted" in outcome.err
     assert len(outcome.err.strip().splitlines()) == 1
