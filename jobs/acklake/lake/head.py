@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from acklake.errors import AcklakeError
 from acklake.lake.storage.base import Storage
 
-FORMAT = 1
+FORMAT = 2
 KEY = "head.json"
 
 
