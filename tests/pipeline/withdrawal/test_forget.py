@@ -14,6 +14,7 @@ from tests.pipeline.withdrawal.support import imported, land, next_work, saved
 from tests.support import ledgers
 from tests.support.command import run_command
 from tests.support.lakes import HISTORY, storage_of
+from tests.support.s3_server import LIMITED_KEYS
 from tests.support.stories import held, story
 
 
@@ -87,6 +88,23 @@ def test_erasing_a_corrected_run_takes_its_earlier_imports_and_an_import_does_no
     run_command("run")
     assert "import that evidence again" in run_command("forget", "--undo", corrected).out
     assert imported("history.edn")[0]["is_new"]
+
+
+def test_erasing_on_s3_is_refused_whole_under_the_sample_policy_and_works_with_the_permission(s3, monkeypatch):
+    s3.apply_policy("erasing")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3.endpoint)
+    monkeypatch.setenv("ACKLAKE_LAKE", "s3://erasing/lake")
+    Path("history.edn").write_text(HISTORY)
+    capture = imported("history.edn")[0]["capture_id"]
+
+    with monkeypatch.context() as limited:
+        for name, value in LIMITED_KEYS.items():
+            limited.setenv(name, value)
+        assert "Nothing was erased" in run_command("forget", "--erase", capture, "--yes", code=3).err
+    assert listed() == {}
+
+    run_command("forget", "--erase", capture, "--yes")
+    assert (storage_of("s3://erasing/lake").keys("raw"), listed()) == ([], {capture: "erased"})
 
 
 def test_a_forgotten_clusters_name_is_free_again_and_its_namesake_keeps_its_own():

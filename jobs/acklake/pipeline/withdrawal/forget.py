@@ -94,6 +94,8 @@ def forget(settings: Settings, chosen: Sequence[Item], *, erase: bool = False) -
                 entry.is_erased, entry.cluster = True, None
 
     with _deciding(settings, chosen) as storage:
+        if erase:
+            _require_permission_to_delete(storage)
         update_withdrawn(storage, add)
         raw.clear_inbox(storage, sorted({item.capture_id for item in chosen} & set(raw.inbox(storage))))
         for item in chosen:
@@ -137,6 +139,14 @@ def _deciding(settings: Settings, chosen: Sequence[Item]) -> Iterator[Storage]:
         register = Register(storage)
         names = {item.cluster for item in chosen if item.cluster}
         drop_clusters(storage, {name for name in names if not register.revise(name)})
+
+
+def _require_permission_to_delete(storage: Storage) -> None:
+    """An erasure that is recorded and cannot be carried out would fail every later run."""
+    try:
+        storage.delete("raw/none/manifest.json")
+    except AcklakeError as error:
+        raise AcklakeError(f"Nothing was erased. That needs permission to delete under raw/. {error}") from None
 
 
 def _require_undoable(record: Withdrawn, chosen: Iterable[Item], now: datetime) -> None:
