@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from acklake.facts.numbers import HOUR
+from acklake.rules.evidence.pastes import EVERY_REPLICA
 from acklake.rules.finding import AT_FAULT, INFO, WARNING, Finding, cluster_rule, listed, moment, stream_rule
-from acklake.rules.pastes import EVERY_REPLICA
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.streams import Stream

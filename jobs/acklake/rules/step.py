@@ -5,28 +5,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acklake.facts.numbers import UNKNOWN, Instant, known
-from acklake.rules import (  # noqa: F401  # importing a module declares its rules
-    busy,
-    consumers,
-    content,
-    coverage,
-    divergence,
-    exposure,
-    known_bugs,
-    loss,
-    pastes,
-    protection,
-    removal,
-    replication,
-    restarts,
-    sources,
-    tips,
-    unread,
-)
+from acklake.rules import coverage  # noqa: F401  # importing a module declares its rules
+from acklake.rules.consumers import positions, unread  # noqa: F401
+from acklake.rules.divergence import busy, content, counters, replication, sources  # noqa: F401
+from acklake.rules.evidence import pastes  # noqa: F401
+from acklake.rules.evidence.metrics import as_metrics_show
+from acklake.rules.exposure import fsync, known_bugs  # noqa: F401
 from acklake.rules.finding import INFO, WARNING, Finding, cluster_rule, stream_rule
 from acklake.rules.incidents import FindingRow, IncidentRow, Incidents, Sighting, track
+from acklake.rules.loss import protection, regression, removal, restarts, tips  # noqa: F401
 from acklake.rules.messages import probes, stores  # noqa: F401
-from acklake.rules.metrics import as_metrics_show
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster, Totals
 from acklake.rules.state.doubts import Restarts, follow_restarts
@@ -141,7 +129,7 @@ def _sighting(stream: Stream, has_incidents: bool) -> Sighting:
         return sighting
     scrub = next((row for row in stream.readings if row.source == "scrub" and row.outcome == "read"), None)
     joined_at = {each.name: each.joined_at for each in stream.replicas}
-    return sighting._replace(scrub=scrub, joined_at=joined_at, is_restored=loss.is_back_at_peak(stream))
+    return sighting._replace(scrub=scrub, joined_at=joined_at, is_restored=regression.is_back_at_peak(stream))
 
 
 def _health_row(stream: Stream, health: Health, sight: Sight) -> HealthRow:

@@ -15,8 +15,8 @@ from acklake.lake.reader import Reader, Row
 from acklake.lake.storage.base import Storage
 from acklake.model.logs import SOURCE
 from acklake.pipeline.judging.batch import Batch
+from acklake.rules.evidence.logs import judge_logs
 from acklake.rules.incidents import FindingRow, IncidentRow
-from acklake.rules.logs import judge_logs
 from acklake.rules.state.logged import EXPLAINING, RESTORES_COUNT_FOR, explains
 
 # A live capture is placed by the collector's clock, and an event by its server's.

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from acklake.facts.numbers import known
-from acklake.rules.blame import given_out
+from acklake.rules.divergence.blame import given_out
 from acklake.rules.finding import AT_FAULT, CRITICAL, INFO, WARNING, Finding, cluster_rule, listed, stream_rule
-from acklake.rules.loss import published_between
+from acklake.rules.loss.regression import published_between
+from acklake.rules.loss.tips import Window, published
 from acklake.rules.sight import Sight
 from acklake.rules.state.cluster import Cluster
 from acklake.rules.state.spans import Copy, Extent, Span, extent_of, servers_of
 from acklake.rules.state.streams import Stream
-from acklake.rules.tips import Window, published
 
 
 @stream_rule("sequence_regression")

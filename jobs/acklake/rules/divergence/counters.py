@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from acklake.facts.backfill import is_backfill
 from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, known
 from acklake.facts.retention import EXPIRY_SLACK
-from acklake.rules.blame import blame, is_overdue
+from acklake.rules.divergence.blame import blame, is_overdue
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.group import Group, Pair

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from acklake.rules.blame import Blame, given_out
-from acklake.rules.divergence import pairs_apart
+from acklake.rules.divergence.blame import Blame, given_out
+from acklake.rules.divergence.counters import pairs_apart
 from acklake.rules.finding import AT_FAULT, CRITICAL, WARNING, Finding, stream_rule
 from acklake.rules.sight import Sight
 from acklake.rules.state.gaps import Gap, was_never_delivered

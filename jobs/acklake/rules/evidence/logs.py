@@ -10,7 +10,7 @@ from acklake.facts.rows import EventRow
 from acklake.model.logs import META_GROUP
 from acklake.rules.finding import CRITICAL, INFO, WARNING, Finding, Severity, listed, moment
 from acklake.rules.incidents import FindingRow, IncidentRow, Sighting, finding_row, incident_id
-from acklake.rules.loss import ORPHANED_WITHIN
+from acklake.rules.loss.regression import ORPHANED_WITHIN
 from acklake.rules.sight import Sight
 from acklake.rules.state.logged import is_meta_corruption
 

@@ -1,0 +1,1 @@
+"""Consumers that were moved, or not given their messages."""

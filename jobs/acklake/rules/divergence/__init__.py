@@ -1,0 +1,1 @@
+"""Replicas that differ, and which of them is at fault."""

@@ -1,0 +1,1 @@
+"""Risks that a setting or a version brings."""

@@ -1,0 +1,1 @@
+"""Acknowledged messages that are gone, or may be."""
