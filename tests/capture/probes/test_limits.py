@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import re
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
@@ -307,7 +308,7 @@ def test_the_lake_gets_the_readings_and_no_payload_subject_id_or_password(acklak
     wait_for_copies(cluster, "SECRETS", 3)
     wait_for_direct_gets(cluster, ["SECRETS"])
     write_settings(cluster, streams=["SECRETS"], scrub=True, canary=True)
-    line = {"stream": "SECRETS", "seq": ack.seq, "time": "2099-01-01T00:00:00Z", "msg_id": MESSAGE_ID}
+    line = {"stream": "SECRETS", "seq": ack.seq, "time": datetime.now(UTC).isoformat(), "msg_id": MESSAGE_ID}
     Path("acks.jsonl").write_text(json.dumps(line | {"digest": hashlib.sha256(PAYLOAD).hexdigest()}))
     acklake("import", "acks.jsonl")
     acklake("collect")
