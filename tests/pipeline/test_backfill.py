@@ -75,7 +75,8 @@ def land_live(second, holes=0, group="S-R3F-first"):
         stream = {"name": "ORDERS", "created": at(-9000), "cluster": cluster | {"raft_group": group}}
         stream["state"] = {"first_seq": 1, "last_seq": last, "messages": last - lacks, "num_deleted": lacks}
         stream["config"] = {"retention": "limits", "storage": "file", "num_replicas": 3, "deny_purge": True}
-        jsz = {"server_id": server, "now": at(second), "meta_cluster": cluster, "config": {"sync_always": True}}
+        jsz = {"server_id": server, "now": at(second), "meta_cluster": cluster}
+        jsz["config"] = {"sync_always": True, "sync_interval": 5 * 10**9}
         jsz["account_details"] = [{"name": "APP", "id": "APP", "stream_detail": [stream]}]
         return ServerRecord(server=server, jsz=jsz)
 
@@ -125,6 +126,33 @@ class TestWhatLands:
         assert [row["severity"] for row in judge_landed("lake")["east"].of("sequence_regression")][:1] == ["critical"]
 
 
+class TestWhatWasNotSeen:
+    def test_each_long_stretch_without_samples_is_told(self):
+        def story(server, second):
+            return (1200 < second < 2000 or 2400 < second < 2600 or second > 4000) and healthy(server, second)
+
+        with serving(scraped(story, 4500)) as prometheus:
+            done = prometheus.backfill("--format", "json", until=7200)
+        assert done.json[0]["unseen"] == [
+            ["2026-03-02T00:00:00Z", "2026-03-02T00:20:11Z"],
+            ["2026-03-02T00:43:16Z", "2026-03-02T01:06:51Z"],
+            ["2026-03-02T01:15:00Z", "2026-03-02T02:00:00Z"],
+        ]
+        assert "nothing of east from 2026-03-02 01:15:00 UTC to 2026-03-02 02:00:00 UTC (nor in 2 shorter" in done.err
+
+    def test_the_time_of_live_captures_and_of_an_earlier_backfill_is_not(self):
+        land_live(1700)
+        with serving(scraped(healthy)) as prometheus:
+            assert prometheus.backfill("--format", "json", since=1200).json[0]["unseen"] == []
+            assert prometheus.backfill("--format", "json").json[0]["unseen"] == []
+
+    def test_a_longer_reach_that_finds_nothing_says_so(self):
+        with serving(scraped(healthy)) as prometheus:
+            prometheus.backfill()
+            said = prometheus.backfill(since=-86400).err
+        assert "from 2026-03-01 00:00:00 UTC to 2026-03-02 00:00:00 UTC" in said
+
+
 class TestClusters:
     def test_each_keeps_its_name_unless_one_is_chosen(self):
         both = scraped(healthy), scraped(damaged, cluster="west", added={"namespace": "west"})
@@ -144,6 +172,21 @@ class TestClusters:
             assert landed() == {}
             prometheus.backfill("--selector", 'namespace="staging"', "--cluster", "staging")
         assert {each.state.last_seq for records in landed().values() for each in streams(records)} == {5}
+
+    @pytest.mark.parametrize("flavour", [None, surveyor], ids=["exporter", "surveyor"])
+    def test_the_scrapers_own_cluster_label_tells_them_apart_too(self, flavour):
+        staging = scraped(lambda *_: Reply({"ORDERS": Copy(5)}, -500), flavour=flavour, added={"cluster": "staging"})
+        with serving(scraped(healthy, flavour=flavour, added={"cluster": "prod"}), staging) as prometheus:
+            assert '{cluster="staging"}' in prometheus.backfill(code=3).err
+            prometheus.backfill("--selector", "cluster=staging")
+        assert {each.state.last_seq for records in landed().values() for each in streams(records)} == {5}
+        assert {each.started_at for records in landed().values() for each in records} == {at(-500)}
+
+    def test_the_chosen_name_does_not_go_to_an_older_cluster(self):
+        west = {"cluster": "west", "added": {"namespace": "west"}}
+        young = scraped(lambda _, second: second > 1000 and Reply({"NEW": Copy(5)}), 3600, **west)
+        captures = backfilled(scraped(healthy), young, flags=["--cluster", "west"])
+        assert {each.name for records in captures.values() for each in streams(records)} == {"NEW"}
 
     def test_standalone_servers_are_not_replicas_of_each_other(self):
         alone = scraped(healthy, cluster="", groups=False, added={"cluster": "kubernetes"})
@@ -203,6 +246,7 @@ class TestBeforeLiveHistory:
         with serving(scraped(damaged, varz=False)) as prometheus:
             assert "begin at 2026-03-02 00:21:40 UTC, so the backfill ends there" in prometheus.backfill().out
         assert max(landed())[1] == 1296
+        assert landed()["east", 900][0].jsz.config.sync_interval == 5e9
         config = streams(landed()["east", 900])[0].config
         assert (config.retention, config.deny_purge) == ("limits", None)
         found = [row for row in judge_landed("lake")["east"].incidents if row["rule"] == "replica_divergence"]

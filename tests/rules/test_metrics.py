@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from tests.support.judging import judge_landed
-from tests.support.prometheus import Copy, Reply, at, damaged, healthy, power_cut, scraped, serving, surveyor
+from tests.support.prometheus import Copy, Reply, at, damaged, exporter, healthy, power_cut, scraped, serving, surveyor
 
 SOURCES = {
     "exporter": {},
@@ -40,6 +40,39 @@ def test_a_power_cut_that_is_covered_between_two_regular_captures_is_proven(sour
     assert {row["rule"] for row in cluster.alarms if row["severity"] == "critical"} == {"sequence_regression"}
 
 
+@pytest.mark.parametrize("source", ["exporter", "surveyor"])
+def test_a_power_cut_that_is_covered_between_two_scrapes_is_not_taken_for_healthy(source):
+    def covered(server, second):
+        return None if 700 <= second < 740 else Reply(healthy(server, second).streams, 740 if second > 700 else -86400)
+
+    (doubt,) = judged(covered, **SOURCES[source]).incidents
+    assert (doubt["rule"], doubt["severity"], doubt["resolved_at"]) == ("unverified_restart", "warning", None)
+    assert doubt["window_from"] == at(696 - 120)
+
+
+def test_a_pod_is_the_same_server_at_its_new_address():
+    def moving(server, reply):
+        return exporter(server, reply, added={"instance": f"10.0.{reply.started % 7}.{server[1]}:7777"})
+
+    (found,) = incidents(judged(damaged, flavour=moving), "replica_divergence")
+    assert (found["severity"], found["servers"], found["messages"]) == ("critical", ["n3"], 40)
+
+
+@pytest.mark.parametrize(
+    ("added", "name"),
+    [({}, "n1:7777"), ({"pod": "nats-0"}, "nats-0"), ({"server_id": "http://nats:8222"}, "http://nats:8222")],
+)
+def test_a_server_without_a_name_is_the_same_after_its_restart(added, name):
+    def unnamed(_, reply):
+        server_id = "N" + ("A" if reply.started < 0 else "B") * 55
+        reply.streams["ORDERS"].leader = server_id
+        return exporter(server_id, reply, cluster="", groups=False, added=added)
+
+    (loss,) = incidents(judged(power_cut, servers=["n1"], flavour=unnamed), "sequence_regression")
+    assert (loss["cluster"], loss["servers"], loss["is_loss"]) == (name, [name], True)
+    assert (loss["from_seq"], loss["to_seq"]) == (7501, 7910)
+
+
 def test_a_single_replica_loses_too():
     story = partial(power_cut, group="S-R1F-only", leader="n1")
     (loss,) = incidents(judged(story, servers=["n1"]), "sequence_regression")
@@ -71,6 +104,23 @@ def test_a_replica_that_was_long_away_is_still_held_against_its_past(away):
 def test_without_a_restart_or_a_configuration_nobody_is_blamed():
     (found,) = incidents(judged(damaged, varz=False), "replica_divergence")
     assert (found["severity"], found["servers"]) == ("warning", [])
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        pytest.param(Copy(9000, first=9001, floor=9000), ("warning", []), id="a queue may have drained"),
+        pytest.param(Copy(9000, first=8901, holes=40, floor=9000), ("critical", ["n3"]), id="no queue keeps the rest"),
+    ],
+)
+def test_a_restart_that_takes_acknowledged_messages(after, expected):
+    def story(server, second):
+        if server != "n3" or second < 700:
+            return Reply({"ORDERS": Copy(9000, first=8901, floor=9000)})
+        return Reply({"ORDERS": after}, 720) if second >= 720 else None
+
+    (found,) = incidents(judged(story), "replica_divergence")
+    assert (found["severity"], found["servers"]) == expected
 
 
 def leader_changes(server, second):

@@ -67,8 +67,12 @@ def exporter(server, reply, *, cluster="east", prefix=None, varz=True, groups=Tr
         yield from _figures(prefix or "jetstream", labels, copy)
 
 
-def surveyor(server, reply, *, leaders_only=False):
+def surveyor(server, reply, *, leaders_only=False, added=None):
+    """As version 0.9.11 names them."""
     process = {"server_name": server, "server_id": f"ID{server}{reply.started}", "instance": "surveyor:7777"}
+    process |= added or {}
+    yield "nats_core_info", process | {"server_cluster": "east", "server_version": "2.12.1"}, 1
+    yield "nats_core_jetstream_server_total_streams", process | {"cluster_name": "east"}, len(reply.streams)
     yield "nats_core_start_time", process | {"server_cluster": "east"}, at(reply.started).timestamp() * 1e9
     for name, copy in reply.streams.items():
         labels = {"account": "APP", "account_name": "APP", "cluster_name": "east", "stream": name}

@@ -10,9 +10,8 @@ import pytest
 
 from acklake.drill.lab.disks import require_disks
 from acklake.errors import AcklakeError
-from tests.support.command import run_command
+from tests.support.command import sql
 from tests.support.damage import cut_a_block, fill_blocks
-from tests.support.judging import judge_landed
 from tests.support.power_cuts import cluster_on_disks
 from tests.support.processes import find_tool, free_port, kill, spawn, wait_for
 
@@ -56,7 +55,7 @@ class Scraper:
         wait_for(lambda: count() == len(self.cluster.nodes), "a scrape of every server")
 
 
-def test_the_faults_are_found_and_the_rest_is_not_critical(tmp_path):
+def test_the_faults_are_found_and_the_rest_is_not_critical(tmp_path, acklake):
     try:
         require_disks()
     except AcklakeError as error:
@@ -97,12 +96,14 @@ def test_the_faults_are_found_and_the_rest_is_not_critical(tmp_path):
         cluster.create_stream("REMADE")
         cluster.publish("remade.new", 5)
         scraper.catch_up(12)  # expiry could explain a difference that is younger
-        run_command("backfill", scraper.url, "--since", "1h", "--lake", "lake")
+        acklake("backfill", scraper.url, "--since", "1h", "--lake", "lake")
 
-    judged = judge_landed("lake")["lab"]
-    critical = {(row["stream"], row["rule"]): row for row in judged.incidents if row["severity"] == "critical"}
+    acklake("run", "--lake", "lake")
+    incidents = sql("lake", "FROM incidents WHERE cluster = 'lab' AND severity = 'critical'")
+    critical = {(row["stream"], row["rule"]): row for row in incidents}
     assert critical.keys() == {("CUT", "sequence_regression"), ("DAMAGED", "replica_divergence")}
     loss, damage = critical["CUT", "sequence_regression"], critical["DAMAGED", "replica_divergence"]
     assert (loss["is_loss"], loss["from_seq"], loss["to_seq"]) == (True, kept + 1, acked)
     assert (damage["servers"], damage["messages"]) == (["n3"], lacking)
-    assert "REMADE" in {row["stream"] for row in judged.of("stream_vanished", alarms_only=False)}
+    assert {"stream": "REMADE"} in sql("lake", "SELECT stream FROM findings WHERE rule = 'stream_vanished'")
+    assert {"stream": "CUT"} in sql("lake", "SELECT stream FROM losses")

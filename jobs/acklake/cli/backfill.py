@@ -89,6 +89,11 @@ def _time(text: str, flag: str, now: datetime) -> datetime:
 
 
 def _warn(name: str, tally: "Backfilled") -> None:
+    if tally.unseen:
+        start, end = max(tally.unseen, key=lambda span: span[1] - span[0])
+        more = f" (nor in {counted(len(tally.unseen) - 1, 'shorter gap')})" if tally.unseen[1:] else ""
+        span = f"from {moment(start)} to {moment(end)}{more}"
+        log.warning("The metrics show nothing of %s %s, so that time is not judged.", name, span)
     if not tally.shows_restarts:
         log.warning(
             "The metrics of %s show no restarts, so some losses look like streams that were made again. "

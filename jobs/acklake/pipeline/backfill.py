@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 PAGE_SAMPLES = 3_000_000  # of 16 bytes
 LONGEST_PAGE_MS = 6 * 3_600_000  # a cluster that appears in an empty stretch must fit too
 ARRIVES_WITHIN_MS = 600_000  # the newest samples may still be on their way, so they are read again next time
+UNSEEN_FROM_MS = 900_000  # a longer time without a capture is told, since no rule can speak of it
 LIVE = """SELECT cluster, min(captured_at) AS first, min(capture_id) AS oldest, max(capture_id) AS newest
 FROM captures WHERE kind = 'snapshot' AND live GROUP BY cluster"""
 
@@ -58,6 +59,7 @@ class Backfilled:
     first: datetime | None = None
     last: datetime | None = None
     live_from: datetime | None = None  # set where that cut it short
+    unseen: list[tuple[datetime, datetime]] = field(default_factory=list)
     shows_restarts: bool = False
     shows_raft_groups: bool = False
 
@@ -75,14 +77,17 @@ def backfill(
     key = hashlib.sha256(asked.encode()).hexdigest()[:16]
     done: list[Span] = [(start, end) for start, end in (get_state(storage, "backfills", key) or {}).get("done", ())]
     was_begun, landing = bool(done), Landing(storage, request.cluster)
-    for start, end in _missing(since, until, done):
+    asked_for = list(_missing(since, until, done))
+    if request.cluster and asked_for:
+        landing.prefer_its_namesake(_read(server, queries, until - CONTEXT_MS, until))
+    for start, end in asked_for:
         length = EVERY_MS
         # Where nothing was read before or after, the first and last samples make captures of their own.
         lowest = start - CONTEXT_MS if any(start == each[1] for each in done) else start
         while start < end:
             stop = min(end, start + length)
             context = max(lowest, start - CONTEXT_MS), min(until, stop + CONTEXT_MS)
-            found = [samples for query in queries for samples in server.samples(query, *context)]
+            found = _read(server, queries, *context)
             landing.land(found, start, stop)
             if landing.clusters and (final := min(stop, _milliseconds(now) - ARRIVES_WITHIN_MS)) > since:
                 done = _joined([*done, (since, final)])
@@ -91,13 +96,20 @@ def backfill(
             per_ms = max(sum(len(samples.times) for samples in found), 1) / (context[1] - context[0])
             start, length = stop, max(EVERY_MS, min(int(PAGE_SAMPLES / per_ms), 4 * length, LONGEST_PAGE_MS))
             del found
-    if not (landing.clusters or was_begun):
+    if asked_for and not landing.clusters:
         chosen = "that --selector matches " if matchers else ""
-        raise AcklakeError(
-            f"{server.url} has no series of single streams {chosen}from {moment(request.since)} to "
-            f"{moment(request.until)}. If it never had any, {NO_STREAM_SERIES}."
-        )
+        spans = " or ".join(f"from {moment(as_time(start))} to {moment(as_time(end))}" for start, end in asked_for)
+        nothing = f"{server.url} has no series of single streams {chosen}{spans}."
+        if not was_begun:
+            raise AcklakeError(f"{nothing} If it never had any, {NO_STREAM_SERIES}.")
+        log.warning("%s", nothing)
+    for name, tally in landing.clusters.items():
+        tally.unseen = landing.unseen(name, asked_for)
     return landing.clusters
+
+
+def _read(server: Prometheus, queries: Sequence[str], after: int, until: int) -> list[Samples]:
+    return [samples for query in queries for samples in server.samples(query, after, until)]
 
 
 class Landing:
@@ -107,6 +119,17 @@ class Landing:
         self._named: str | None = None  # what the cluster that was given the name calls itself
         self._live = _live_captures(storage)
         self._settings: dict[str, LiveSettings] = {}
+        self._seen: dict[str, list[Span]] = {}
+
+    def prefer_its_namesake(self, newest: Sequence[Samples]) -> None:
+        """Or else the name would go to another cluster that is alone in the oldest samples."""
+        if self.name in clusters_in(newest):
+            self._named = self.name
+
+    def unseen(self, name: str, asked_for: Sequence[Span]) -> list[tuple[datetime, datetime]]:
+        seen, live_from = self._seen.get(name, []), self._live_from(name)
+        gaps = (gap for start, end in asked_for for gap in _missing(start, min(end, live_from), seen))
+        return [(as_time(start), as_time(end)) for start, end in gaps if end - start > UNSEEN_FROM_MS]
 
     def land(self, found: Sequence[Samples], after: int, until: int) -> None:
         for name, servers in self._chosen(clusters_in(found)).items():
@@ -115,10 +138,8 @@ class Landing:
             tally.shows_restarts |= any(figure in (START_MS, START_NS) for each in targets for figure, _ in each.own)
             labels = (samples.labels for each in targets for samples in each.listings)
             tally.shows_raft_groups |= any(label(each, "stream_raft_group", "raft_group") for each in labels)
-            live_from = self._live[name][0] if name in self._live else None
-            end = _milliseconds(live_from) if live_from else 2**62
-            if end <= until:
-                tally.live_from = live_from
+            if (end := self._live_from(name)) <= until:
+                tally.live_from = self._live[name][0]
             timelines = [each for each in (Timeline(targets, end) for targets in servers) if len(each.times)]
             if not (timelines and (moments := moments_of(timelines, after, min(until, end - 1)))):
                 continue
@@ -127,6 +148,15 @@ class Landing:
                 tally.added += is_new
                 tally.already_there += not is_new
                 tally.first, tally.last = tally.first or capture.captured_at, capture.captured_at
+                self._note(name, _milliseconds(capture.captured_at or EPOCH))
+
+    def _note(self, name: str, at: int) -> None:
+        seen = self._seen.setdefault(name, [])
+        start = seen.pop()[0] if seen and at - seen[-1][1] <= UNSEEN_FROM_MS else at
+        seen.append((start, at))
+
+    def _live_from(self, name: str) -> int:
+        return _milliseconds(self._live[name][0]) if name in self._live else 2**62
 
     def _chosen(self, clusters: dict[str, list[list[Target]]]) -> dict[str, list[list[Target]]]:
         """A given name picks the cluster of that name, or else goes to the only one."""

@@ -16,10 +16,9 @@ Blame = tuple[Replica | None, str]
 def blame(a: Replica, b: Replica, stream: Stream, keepers: int) -> Blame:
     """The replica at fault, and why. `keepers` is how many replicas keep what another has removed."""
     retention, is_alone = a.retention, keepers == 1
-    if retention.policy is None and stream.round.is_backfill and b.shed_at_restart and not is_alone:
-        return b, "they went when it restarted"
     if retention.policy is None:
-        return None, "the retention policy is not known"
+        is_shed = stream.round.is_backfill and b.shed_at_restart and not (is_alone or may_have_drained(a, b, stream))
+        return (b, "they went when it restarted") if is_shed else (None, "the retention policy is not known")
     if retention.is_exceeded_by(a.now) or is_overdue(a):
         return a, "that is more than the limits allow"
     if a.regained and is_alone and not b.shed_at_restart:
@@ -65,6 +64,11 @@ def is_overdue(a: Replica) -> bool:
 def keeps_acknowledged(a: Replica, b: Replica, stream: Stream) -> bool:
     keeps_older = a.now.first_seq <= stream.acked_through and a.now.first_seq < b.now.first_seq
     return keeps_older and b.now.removed <= stream.delivered_through and not b.shed_at_restart
+
+
+def may_have_drained(a: Replica, b: Replica, stream: Stream) -> bool:
+    """In a queue, a restart clears away the acknowledged messages that a server had failed to remove."""
+    return a.now.first_seq <= stream.acked_through < b.now.first_seq and b.now.removed <= stream.delivered_through
 
 
 def may_have_missed_a_removal(a: Replica, b: Replica) -> bool:

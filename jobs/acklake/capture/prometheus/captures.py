@@ -32,9 +32,7 @@ class LiveSettings:
     """What a live capture of the cluster shows."""
 
     def __init__(self, records: Sequence[ServerRecord] = ()) -> None:
-        self.sync_always = {
-            each.server for each in records if each.jsz and each.jsz.config and each.jsz.config.sync_always
-        }
+        self.syncing = {each.server: each.jsz.config for each in records if each.jsz and each.jsz.config}
         self.configs: dict[Key, dict[str, object]] = {}
         for account, stream, group in (found for record in records for found in _streams(record)):
             if config := stream.config:
@@ -122,8 +120,9 @@ def _complete(records: Sequence[ServerRecord], hosts: Mapping[Key, set[str]], li
             holders[account, stream.name].add(record.server)
     most_copies = 0
     for record, jsz in ((record, record.jsz) for record in records if record.jsz):
-        if record.server in live.sync_always:
-            jsz.config = (jsz.config or JetStreamConfig()).model_copy(update={"sync_always": True})
+        if lent := live.syncing.get(record.server):
+            interval = (jsz.config or lent).sync_interval
+            jsz.config = JetStreamConfig(sync_interval=interval, sync_always=lent.sync_always)
         is_starting = jsz.meta_cluster and not jsz.meta_cluster.leader
         for account, stream, group in _streams(record):
             key, copies = (account, stream.name, group.raft_group), copies_in(group.raft_group)

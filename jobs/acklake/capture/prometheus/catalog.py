@@ -17,6 +17,7 @@ OWN_LABEL = re.compile(
     r"|account(_name|_id)?|stream(_name)?|(stream_)?raft_group|consumer_(name|desc)|(stream|consumer)_meta_\w+)"
     r"|__name__|value"
 )
+_OF_STREAMS = re.compile(r"(exported_)?((is_)?(account|stream|consumer)\w*|raft_group)")
 _MATCHER = re.compile(
     r"""\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.:/-]+)\s*(?:,|$)"""
 )
@@ -47,10 +48,15 @@ def selectors(names: Sequence[str], matchers: Matchers) -> list[str]:
         is_scraped = any(server_figure(name) or name.startswith(("gnatsd_", "jetstream_", "nats_")) for name in names)
         found = "series of NATS, but none of single streams" if is_scraped else "no series of NATS in that time"
         raise AcklakeError(f"The server has {found}. To get them, {NO_STREAM_SERIES}.")
-    # A server's own series have few of the exporter's labels. Those of other servers are passed over later.
-    of_servers = [(label, condition) for label, condition in matchers if not OWN_LABEL.fullmatch(label)]
     return [
-        f"{name}{{{','.join(condition for _, condition in (matchers if figure_of(name) else of_servers))}}}"
+        f"{name}{{{','.join(condition for label, condition in matchers if _has_label(name, label))}}}"
         for name in sorted(names)
         if figure_of(name) or server_figure(name)
     ]
+
+
+def _has_label(metric: str, label: str) -> bool:
+    """A process's series have few of the exporter's labels. Those of other servers are passed over later."""
+    if figure_of(metric) or not OWN_LABEL.fullmatch(label):
+        return True
+    return server_figure(metric) == STREAM_COUNT and not _OF_STREAMS.fullmatch(label)

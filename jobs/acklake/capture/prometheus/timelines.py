@@ -1,5 +1,6 @@
 """A stretch of samples, sorted into clusters and servers. Each server has one line of scrapes, whoever made them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from acklake.capture.names import UNNAMED, is_unnamed
 from acklake.capture.prometheus.api import Samples, Times, Values
 from acklake.capture.prometheus.catalog import OWN_LABEL, START_MS, START_NS, STREAM_COUNT, server_figure
 from acklake.capture.prometheus.series import Labels, Series, label, series_of, server_of
 from acklake.errors import AcklakeError
 
 USUAL_INTERVAL_MS = 15_000
+_REMOTE_URL = re.compile(r"https?://(?!localhost\b|127\.|0\.0\.0\.0|\[::1])[^@/?]+")
 Origin = tuple[tuple[str, str], ...]  # the labels that the scraper added
 
 
@@ -119,12 +122,13 @@ def values_at(samples: Samples, times: Times) -> Values:
 def _targets(found: Iterable[Samples]) -> list[Target]:
     targets: dict[tuple[Origin, str | None, str], Target] = {}
     of_processes = defaultdict(list)
-    for samples in found:
+    for samples in map(_with_a_lasting_name, found):
         labels = samples.labels
         metric, server_id = labels.get("__name__", ""), label(labels, "server_id")
         series, figure = series_of(metric, labels), server_figure(metric)
         if series or figure == STREAM_COUNT:
-            origin, server = _origin(labels, has_own_cluster="exported_cluster" not in labels), server_of(labels)
+            has_own_cluster = not ("exported_cluster" in labels or "cluster_name" in labels)
+            origin, server = _origin(labels, has_own_cluster=has_own_cluster), server_of(labels)
             target = targets.setdefault((origin, server_id, server), Target(server, origin))
             if series:
                 target.series.append((series, samples))
@@ -136,6 +140,17 @@ def _targets(found: Iterable[Samples]) -> list[Target]:
     for (origin, server_id, _), target in targets.items():
         target.own += of_processes[origin, server_id]
     return [target for target in targets.values() if target.listings]
+
+
+def _with_a_lasting_name(samples: Samples) -> Samples:
+    """A server with no `server_name` has a new one at each start. As in live captures, it goes by its address."""
+    labels = samples.labels
+    if not is_unnamed(given := label(labels, "server_name") or ""):
+        return samples
+    url = _REMOTE_URL.fullmatch(label(labels, "server_id") or "")
+    name = url[0] if url else label(labels, "pod", "kubernetes_pod_name", "instance") or UNNAMED
+    renamed = {key: name for key, value in labels.items() if value == given and not key.endswith("server_id")}
+    return samples._replace(labels={**labels, **renamed})
 
 
 def _origin(labels: Labels, *, has_own_cluster: bool) -> Origin:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from acklake.facts.numbers import SECOND, UNKNOWN, Instant, greatest, known
+from acklake.facts.backfill import is_backfill
+from acklake.facts.numbers import SECOND, UNKNOWN, Instant, first_known, greatest, known
 from acklake.rules.state.group import Group
 from acklake.rules.state.policy import Budget
 from acklake.rules.state.replicas import Replica
@@ -13,6 +14,7 @@ from acklake.text.quantities import release
 TRAIL_LENGTH = 64  # the bound looks this many captures back for one that is a window old
 FIRST_WITH_SYNC_SETTING = release("2.10.0")  # before it a server syncs every minute
 FIRST_TO_SYNC_RAFT_LOGS = release("2.10.23")  # before it they ignore the setting, and sync every five minutes
+DEFAULT_SYNC_INTERVAL_S = 120
 LARGEST_LONG = 2**63 - 1
 
 
@@ -68,9 +70,12 @@ def sync_window_s(replica: Replica) -> float:
         return UNKNOWN  # type: ignore[no-any-return]
     if server.release < FIRST_WITH_SYNC_SETTING or tells_nothing:
         return 60
+    interval_s = settings.sync_interval_s
+    if is_backfill(replica.now.capture_id):  # surveyor does not tell it, and no window would make every restart safe
+        interval_s = first_known(interval_s, DEFAULT_SYNC_INTERVAL_S)
     if server.release < FIRST_TO_SYNC_RAFT_LOGS and replica.now.num_replicas > 1:
-        return greatest(300, 0 if settings.sync_always else settings.sync_interval_s)
-    return 0 if settings.sync_always and replica.now.persist_mode != "async" else settings.sync_interval_s
+        return greatest(300, 0 if settings.sync_always else interval_s)
+    return 0 if settings.sync_always and replica.now.persist_mode != "async" else interval_s
 
 
 def _rate(before: Step, now: Step) -> float:
