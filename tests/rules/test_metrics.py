@@ -206,6 +206,16 @@ def test_what_has_an_innocent_explanation_is_never_critical(story, source):
         assert [row["summary"] for row in cluster.alarms if row["rule"] != "no_leader"] == []
 
 
+@pytest.mark.parametrize("until", [727, 743])
+def test_servers_whose_turn_had_not_come_at_the_end_are_not_silent(until):
+    def n2_restarts(server, second):
+        return Reply(healthy(server, second).streams, 720 if server == "n2" and second >= 720 else -86400)
+
+    with serving(scraped(n2_restarts)) as prometheus:
+        prometheus.backfill(until=until)
+    assert judge_landed("lake")["east"].incidents == []
+
+
 def test_a_healthy_past_has_no_incident():
     cluster = judged(healthy)
     assert cluster.incidents == []

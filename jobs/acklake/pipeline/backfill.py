@@ -12,7 +12,7 @@ from itertools import filterfalse
 from acklake.capture.prometheus.api import Access, Prometheus, Samples
 from acklake.capture.prometheus.captures import EPOCH, LiveSettings, as_time, captures_of
 from acklake.capture.prometheus.catalog import START_MS, START_NS, parse_selector, selectors
-from acklake.capture.prometheus.moments import CONTEXT_MS, EVERY_MS, moments_of
+from acklake.capture.prometheus.moments import CONTEXT_MS, EVERY_MS, Moment, is_cut_short, moments_of
 from acklake.capture.prometheus.series import NO_STREAM_SERIES, label
 from acklake.capture.prometheus.timelines import Target, Timeline, clusters_in
 from acklake.errors import AcklakeError
@@ -76,7 +76,7 @@ def backfill(
     asked = repr((server.url, request.access.tenant, sorted(matchers), request.cluster))
     key = hashlib.sha256(asked.encode()).hexdigest()[:16]
     done: list[Span] = [(start, end) for start, end in (get_state(storage, "backfills", key) or {}).get("done", ())]
-    was_begun, landing = bool(done), Landing(storage, request.cluster)
+    was_begun, landing = bool(done), Landing(storage, request.cluster, until)
     asked_for = list(_missing(since, until, done))
     if request.cluster and asked_for:
         landing.prefer_its_namesake(_read(server, queries, until - CONTEXT_MS, until))
@@ -113,8 +113,8 @@ def _read(server: Prometheus, queries: Sequence[str], after: int, until: int) ->
 
 
 class Landing:
-    def __init__(self, storage: Storage, name: str | None) -> None:
-        self.storage, self.name = storage, name
+    def __init__(self, storage: Storage, name: str | None, until: int) -> None:
+        self.storage, self.name, self.until = storage, name, until
         self.clusters: dict[str, Backfilled] = {}
         self._named: str | None = None  # what the cluster that was given the name calls itself
         self._live = _live_captures(storage)
@@ -140,8 +140,10 @@ class Landing:
             tally.shows_raft_groups |= any(label(each, "stream_raft_group", "raft_group") for each in labels)
             if (end := self._live_from(name)) <= until:
                 tally.live_from = self._live[name][0]
-            timelines = [each for each in (Timeline(targets, end) for targets in servers) if len(each.times)]
-            if not (timelines and (moments := moments_of(timelines, after, min(until, end - 1)))):
+            timelines, moments = _moments(servers, after, until, end)
+            if moments and is_cut_short(moments[-1], timelines, min(end, self.until)):
+                timelines, moments = _moments(servers, after, until, moments[-1].since)
+            if not moments:
                 continue
             for capture in captures_of(name, timelines, moments, self._live_settings(name)):
                 is_new = raw.land(self.storage, capture)[1]
@@ -181,6 +183,12 @@ class Landing:
                     records += raw.unpack_records(self.storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b"")
             self._settings[name] = LiveSettings(records)
         return self._settings[name]
+
+
+def _moments(servers: list[list[Target]], after: int, until: int, end: int) -> tuple[list[Timeline], list[Moment]]:
+    """Samples from `end` on are left out."""
+    timelines = [each for each in (Timeline(targets, end) for targets in servers) if len(each.times)]
+    return timelines, moments_of(timelines, after, min(until, end - 1)) if timelines else []
 
 
 def _live_captures(storage: Storage) -> dict[str, tuple[datetime, set[str]]]:

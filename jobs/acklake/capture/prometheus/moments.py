@@ -49,6 +49,12 @@ def moments_of(timelines: Sequence[Timeline], after: int, until: int) -> list[Mo
     return sorted(each for each in chosen.values() if after < each.at <= until)
 
 
+def is_cut_short(moment: Moment, timelines: Sequence[Timeline], end: int) -> bool:
+    """The samples end while it waits for a server's turn, so that server would seem to be down."""
+    is_waiting = moment.since + min(each.interval for each in timelines) > end
+    return is_waiting and any(0 < moment.since - each.times[-1] <= reach(each) for each in timelines)
+
+
 def _changes(timeline: Timeline) -> tuple[Times, Times]:
     """The places of the scrapes before a change, and of those after one."""
     times = timeline.times
