@@ -139,7 +139,7 @@ def test_the_sql_page_runs_saved_and_typed_queries_and_gives_csv(page, demo, dem
 
     run(f"FROM read_text('{demo_lake}/head.json')")
     expect(main.locator(".note")).to_contain_text("disabled")
-    run("SELECT '=' || stream AS name FROM losses ORDER BY 1")
+    run("SELECT '=' || stream AS name FROM losses GROUP BY 1 ORDER BY 1")
     expect(main.locator(".grid")).to_contain_text("=PAYMENTS")
     with page.expect_download() as download:
         main.get_by_role("button", name="Download CSV").click()

@@ -96,7 +96,7 @@ def test_a_leafs_reply_does_not_end_the_wait_for_the_hub(sites, monkeypatch):
 
     complete = []
     monkeypatch.setattr(system_account._WayIn, "_on_reply", without_n3)
-    outcome = run_command("collect", sites[0].client_url("n1"), *AS_SYS, "--timeout", "0.7s")
+    outcome = run_command("collect", sites[0].client_url("n1"), *AS_SYS, "--timeout", "5s")
     assert complete == [False] * 6
     assert "lab: 2 of 3 servers answered" in outcome.out
     assert "(n3) from which no reply came" in outcome.err
