@@ -77,10 +77,7 @@ def spark():
     except AcklakeError as error:
         pytest.skip(str(error))
     settings = Settings(lake="s3://never-opened", s3={"endpoint": "http://127.0.0.1:1"})
-    with pytest.MonkeyPatch.context() as patch:
-        # Unlike a command's, this JVM lives long enough for the optimising compiler to pay.
-        patch.setenv("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")
-        session = start_spark(settings, open_storage(settings))
+    session = start_spark(settings, open_storage(settings))
     yield session
     session.stop()
 

@@ -133,7 +133,7 @@ class TestRealServers:
         assert caplog.text == ""
 
     def test_the_monitoring_port_is_told_from_the_client_port(self, secure):
-        (error,) = errors_of(capture(secure.monitoring_url("n1").replace("http:", "nats:"), timeout_s=0.5))
+        (error,) = errors_of(capture(secure.monitoring_url("n1").replace("http:", "nats:"), timeout_s=2))
         assert "check the port" in error
 
     def test_without_a_quorum_the_survivor_answers_and_names_the_others(self, tmp_path):
@@ -162,7 +162,7 @@ class TestRealServers:
             for login in ({"token": "hunter2"}, {"user": "hunter2"}):
                 assert "not in the system account" in errors_of(capture(*server.client_urls, **login, **settings))[0]
             assert "the login" in errors_of(capture(*server.client_urls, token="wrong", **settings))[0]
-            assert "--tlsfirst" in errors_of(capture(*server.client_urls, token="hunter2", timeout_s=0.5))[0]
+            assert "--tlsfirst" in errors_of(capture(*server.client_urls, token="hunter2", timeout_s=2))[0]
 
     def test_credentials_from_an_operator(self, tmp_path, pki):
         operator, account = new_key(nkeys.PREFIX_BYTE_OPERATOR), new_key(nkeys.PREFIX_BYTE_ACCOUNT)

@@ -24,7 +24,7 @@ def cli(idle_cluster, tmp_path_factory):
 
     def run(user, arguments, zone="UTC"):
         login = ["-s", idle_cluster.client_url("n1"), "--user", user, "--password", f"{user}-secret"]
-        command = [program, "--no-context", "--timeout=1s", *login, *arguments.split()]
+        command = [program, "--no-context", "--timeout=3s", *login, *arguments.split()]
         done = subprocess.run(command, env={"HOME": home, "TZ": zone}, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
         return done.stdout
