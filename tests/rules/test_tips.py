@@ -69,6 +69,9 @@ INNOCENT = {
     **{f"a rolling restart, {kind}": Story(f"{BEFORE}; {ROLLING}", kind=kind) for kind in KINDS},
     "a single replica is killed": Story(f"{BEFORE}; kill; {RETURN}; write 9", replicas=1),
     "and takes writes again before it is seen": Story(f"{BEFORE}; kill; start; elect n1; write 9", replicas=1),
+    "a look meets it as it shuts down, and it is back at once": Story(
+        f"{BEFORE}; write 0.4; drain; wait 0.2; kill; start; elect n1; write 9", replicas=1
+    ),
     "servers list no streams as they shut down": Story(f"{BEFORE}; drain; wait 1; kill; {RETURN}; write 9"),
     "a power cut just after a sync": Story(f"{BEFORE}; sync; cut; {RETURN}; write 9"),
     "the replicas replay their logs": Story(

@@ -23,7 +23,7 @@ REST_PER_REPLY, STREAMS_PER_S = 40, 500
 SLOWEST_S = 30
 # New writes can cover a lost range within a second, so a replica that is short of its mark is looked at more often.
 HURRY_FOR_S, HURRY_TIMES, FASTEST_S = 30, 5, 0.1
-HURRY_AFTER_A_START_S = 3  # it may not list its streams yet
+HURRY_AT_A_RESTART_S = 3  # a server lists no streams as it stops, and as it starts
 PAUSE_S = 3  # a watcher that stood still for so long cannot say when a server stopped answering
 FORGET_AFTER_S = 7 * 86_400
 MOST_EXTRA_TIPS = 10_000  # in a capture, besides those that the rules need
@@ -54,7 +54,7 @@ class _Server:
     streams: set[StreamKey] = field(default_factory=set)
     answered: float | None = None  # by the monotonic clock; None until it has answered this process
     is_followed: bool = False  # the watcher has run without a pause since then
-    restarted_at: float = 0
+    restarting_at: float = 0
     interval_s: float = 1
     reply_s: deque[float] = field(default_factory=lambda: deque(maxlen=5))
     spans: deque[WatchedSpan] = field(default_factory=lambda: deque(maxlen=MOST_SPANS))
@@ -95,7 +95,9 @@ class Memory:
         if asked < (server.answered or 0) or (reply.streams > 1 and not ends):
             return server.interval_s
         self._follow_run(server, reply.server_id, at)
-        is_hurried = 0 <= at - server.restarted_at < HURRY_AFTER_A_START_S
+        if server.streams and not ends:
+            server.restarting_at = at
+        is_hurried = 0 <= at - server.restarting_at < HURRY_AT_A_RESTART_S
         for key, end in ends.items():
             if not (trail := self.trails.get((reply.domain, key))):
                 trail = self.trails[reply.domain, key] = Trail(reply.domain, *key)
@@ -126,7 +128,7 @@ class Memory:
                 trail.disturb(at)
                 trail.looks[run.name][-1].saw_it_stop = has_restarted and (server.is_followed or run.went_silent)
         if has_restarted:
-            server.restarted_at = at
+            server.restarting_at = at
             server.starts.append(Event(kind="start", at=moment(at), source="monitoring", server=run.name))
         if has_restarted or server.is_silent or not server.spans:
             server.spans.append(WatchedSpan(what="tips", server=run.name, from_at=moment(at), to_at=moment(at)))
