@@ -52,6 +52,10 @@ class Stack:
     mail: Mailpit
     airflow: Airflow
 
+    def start_dags(self) -> None:
+        for dag in set(self.airflow.dags()) - {"acklake_drills"}:
+            self.airflow.switch(dag, on=True)
+
 
 @contextmanager
 def running_stack(folder: Path, cluster: NatsCluster, more_settings: str = "") -> Iterator[Stack]:
@@ -104,8 +108,7 @@ def main() -> None:
         running_stack(Path(folder), cluster) as stack,
     ):
         stack.nats.create_stream("ORDERS", max_msgs=100_000)
-        for dag in set(stack.airflow.dags()) - {"acklake_drills"}:
-            stack.airflow.switch(dag, on=True)
+        stack.start_dags()
         print(_describe(stack), flush=True)
         while True:
             with suppress(nats.errors.Error, OSError):  # someone may be stopping servers on purpose
