@@ -121,7 +121,6 @@ def main() -> None:
         config = cluster.api(f"STREAM.INFO.{STREAM}")["config"]
         cluster.api(f"STREAM.UPDATE.{STREAM}", config | {"max_bytes": -1})
         cluster.create_consumer(STREAM, "worker")
-        ours(cluster)  # writes the class archive
         with under_load(cluster):
             compare("Healthy, under load", cluster, set())
         damage.cut_a_block(cluster, "n2", STREAM)
