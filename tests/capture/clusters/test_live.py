@@ -90,7 +90,7 @@ def test_a_leafs_reply_does_not_end_the_wait_for_the_hub(sites, monkeypatch):
     from acklake.capture.nats import system_account
 
     async def without_n3(way, message, on_reply=system_account._WayIn._on_reply):
-        if json.loads(system_account._inflate(message.data))["server"]["name"] != "n3":
+        if json.loads(system_account.inflate(message.data))["server"]["name"] != "n3":
             await on_reply(way, message)
             complete.append(way._all_answered())
 
