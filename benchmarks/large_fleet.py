@@ -6,12 +6,13 @@ Run it from the checkout: python -m benchmarks.large_fleet
 import json
 import sys
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.model.catalogue import STANDING_RULES
-from benchmarks.fleet import SERVERS, Fleet
+from benchmarks.fleet import INTERVAL, SERVERS, Fleet
 from benchmarks.measuring import acklake
 
 CONSUMERS_EACH = 1
@@ -22,7 +23,8 @@ ALARMS = f"SELECT stream, rule FROM incidents WHERE rule NOT IN {STANDING_RULES}
 def last_capture_s(replicas: int, faults: int) -> float:
     """The third capture, so that the rules have a past and the faults their two captures."""
     streams = -(-replicas // (len(SERVERS) * (1 + CONSUMERS_EACH)))
-    fleet = Fleet(streams, CONSUMERS_EACH, faults=faults, faulty_from=1)
+    start = datetime.now(UTC) - 2 * INTERVAL  # a capture from the future would be set aside
+    fleet = Fleet(streams, CONSUMERS_EACH, start, faults=faults, faulty_from=1)
     with tempfile.TemporaryDirectory() as lake:
         for numbers in ((0, 1), (2,)):
             for number in numbers:
