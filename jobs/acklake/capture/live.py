@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from acklake.capture import names, streaming
-from acklake.capture.clusters.parts import Part, separate
+from acklake.capture.clusters.parts import Part, meta_size, separate
 from acklake.capture.nats import monitoring, system_account
-from acklake.capture.nats.addresses import Address, is_url, parse_addresses
+from acklake.capture.nats.addresses import Address, each_server, is_url, parse_addresses
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S
 from acklake.capture.nats.login import with_nats_defaults
 from acklake.capture.rereading import read_again
@@ -61,9 +61,11 @@ def survey_servers(cluster: Cluster, *, named: bool) -> Survey:
     """Ask every server at once. Silent servers are recorded; only unusable settings raise an error."""
     addresses, login = ways_in(cluster)
     started = datetime.now(UTC)
-    records, rejects = asyncio.run(_read(addresses, cluster, login))
+    ports = asyncio.run(_each_port(addresses, login.timeout_s or DEFAULT_TIMEOUT_S))
+    records, rejects = asyncio.run(_read(ports, cluster, login))
+    records = _without_surplus(records, ports)
     parts, silent = separate(_one_per_server(records), named=named)
-    asyncio.run(read_again([record for part in parts for record in part], addresses, cluster, login))
+    asyncio.run(read_again([record for part in parts for record in part], ports, cluster, login))
     return Survey([address.url for address in addresses], started, parts, silent, rejects)
 
 
@@ -76,6 +78,25 @@ def ways_in(cluster: Cluster) -> tuple[list[Address], Cluster]:
     if not addresses:
         raise AcklakeError("No server to ask. Give a URL such as http://HOST:8222, or --context, or set NATS_URL.")
     return addresses, login
+
+
+async def _each_port(addresses: list[Address], timeout_s: float) -> list[Address]:
+    async def look_up(address: Address) -> list[Address]:
+        try:
+            return await asyncio.wait_for(each_server(address), timeout_s)
+        except OSError:  # asking it fails too, and that is recorded
+            return [address]
+
+    return [port for ports in await asyncio.gather(*map(look_up, addresses)) for port in ports]
+
+
+def _without_surplus(records: list[ServerRecord], ports: list[Address]) -> list[ServerRecord]:
+    """A name can list an address that has no server. Where all that are expected answer, nobody is missing there."""
+    answered = [record for record in records if record.jsz]
+    if len({record.jsz.server_id for record in records if record.jsz}) < meta_size(records):
+        return records
+    surplus = {port.place for port in ports if port.ip and any(port.url == record.address for record in answered)}
+    return [record for record in records if record.address not in surplus]
 
 
 async def _read(addresses: list[Address], flags: Cluster, login: Cluster) -> tuple[list[ServerRecord], list[Reject]]:

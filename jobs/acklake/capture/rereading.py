@@ -94,9 +94,9 @@ async def _ways(
     login: Cluster,
 ) -> AsyncIterator[list[Ask]]:
     """Each of those servers' own monitoring port, and one client port for those that have none."""
-    ports = {each.url: each for each in addresses if each.is_http}
+    ports = {each.url for each in addresses if each.is_http}
     answered = {record.jsz.server_id: record.address or "" for record in records if record.jsz}
-    own = [ports[answered[each]] for each in server_ids if answered[each] in ports]
+    own = [port for port in addresses if port.is_http and port.url in map(answered.get, server_ids)]
     others = {each for each in server_ids if answered[each] not in ports}
     clients = sorted((each for each in addresses if not each.is_http), key=lambda way: way.url not in answered.values())
     connection = Connection(clients[0], login, lambda _: None) if others and clients else None

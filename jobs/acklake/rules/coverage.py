@@ -18,13 +18,14 @@ def unobserved_servers(cluster: Cluster) -> Iterator[Finding]:
         reason = min(errors, default="the meta group counts more servers than were asked").rstrip(".")
         if round_.answered and all(round_.servers[name].is_pasted for name in round_.answered):
             reason = f"a paste has one server's figures, and {EVERY_REPLICA}"
+        has_all_gone = round_.had_several and not round_.answered  # as when their shared name leads nowhere
         yield Finding(
             WARNING,
             f"{len(round_.answered)} of {round_.size} servers answered, so nothing is known of "
             f"{listed(round_.silent) or 'the rest'} ({reason}).",
             servers=round_.silent,
             # One server may be restarting, which the next capture will show.
-            waits_for_report=[round_.servers[name].silent_for for name in round_.silent] == [1],
+            waits_for_report=[round_.servers[name].silent_for for name in round_.silent] == [1] and not has_all_gone,
         )
 
 

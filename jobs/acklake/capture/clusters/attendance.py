@@ -31,6 +31,7 @@ def attendance(records: Sequence[ServerRecord]) -> Attendance:
     if not all((record.address or "").startswith("http") for record in records):
         absence = f"The meta group has {who} from which no reply came. Check that each runs and has its routes."
         return Attendance(answered, expected, absence, lacks_urls=False)
-    absence = f"The meta group has {who} with no URL. Give every server's monitoring URL, or use the system account."
+    fix = "Give every server's monitoring URL, or a name that leads to them all, or use the system account."
+    absence = f"The meta group has {who} with no URL. {fix}"
     offline = {peer.name for peer in peers if peer.offline}
     return Attendance(answered, expected, absence, lacks_urls=absent > len(offline))

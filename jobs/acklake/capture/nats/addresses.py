@@ -1,11 +1,12 @@
 """URLs of servers, with their credentials set apart, and what to say when one cannot be reached."""
 
+import asyncio
 import errno
 import os
 import re
 import socket
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
 from acklake.errors import AcklakeError
@@ -22,6 +23,12 @@ class Address:
     user: str | None = field(default=None, repr=False)  # alone, it is a token
     password: str | None = field(default=None, repr=False)
     streaming: bool = False  # the URL asked for /streaming
+    ip: str | None = None  # which of them it stands for, where its host name leads to several servers
+
+    @property
+    def place(self) -> str:
+        """What to call its server while that does not answer."""
+        return f"{self.url} at {self.ip}" if self.ip else self.url
 
     @property
     def is_http(self) -> bool:
@@ -49,6 +56,17 @@ def parse_addresses(text: str, default_scheme: str | None = None) -> list[Addres
             escaping = " In a password, write / as %2F, # as %23, ? as %3F and a comma as %2C." if "@" in text else ""
             raise AcklakeError(f"{shown!r} is not a URL of a NATS server. {_FORMS}{escaping}") from None
     return addresses
+
+
+async def each_server(address: Address) -> list[Address]:
+    """A monitoring port for each IP address that its name has now. A server with both kinds counts once."""
+    if not address.is_http:  # any one client port reaches them all
+        return [address]
+    host = urlsplit(address.url).hostname
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    ips = {str(place[0]) for *_, place in found}
+    ips = {ip for ip in ips if ":" not in ip} or ips
+    return [replace(address, ip=ip) for ip in sorted(ips)] if len(ips) > 1 else [address]
 
 
 def connection_problem(error: BaseException) -> str:

@@ -1,7 +1,5 @@
 """How to log in, by the NATS CLI's conventions: flags, then NATS_* variables, then a context."""
 
-import base64
-import binascii
 import os
 import re
 import ssl
@@ -11,11 +9,12 @@ from typing import Any, TypeVar
 
 import nkeys
 from nats.aio.client import RawCredentials
-from pydantic import SecretStr, ValidationError
+from pydantic import ValidationError
 
 from acklake.capture.nats.addresses import Address
 from acklake.errors import AcklakeError, FormatError
 from acklake.settings import Cluster, Login, Probe
+from acklake.settings.references import expand_path, read_secret_file, secret
 from acklake.text.decoding import decode_text
 from acklake.text.documents import parse_document
 from acklake.text.logins import safe_to_show
@@ -94,31 +93,12 @@ def client_options(address: Address, login: Login) -> dict[str, Any]:
     return options
 
 
-def secret(setting: str, value: SecretStr | str | None) -> str | None:
-    """The secret itself, where the value may be a reference such as env://NAME or file://PATH."""
-    text = value.get_secret_value() if isinstance(value, SecretStr) else value
-    if not text:
-        return None
-    scheme, _, rest = text.partition("://")
-    if text.startswith("data:"):
-        return _inline_data(setting, text)
-    if scheme == "file" and rest:
-        return _read_file(setting, rest).strip()
-    if scheme == "env" and rest:
-        if not os.environ.get(rest):
-            raise AcklakeError(f"The {setting} setting refers to the variable {rest}, which is not set. Set it.")
-        return os.environ[rest]
-    if scheme in ("op", "nsc") and rest:
-        raise AcklakeError(f"The {setting} setting is a {scheme}:// reference, which is not supported. Use env://NAME.")
-    return text
-
-
 def tls_context(cluster: Login) -> ssl.SSLContext:
     """Trusts the given CA or else the system's, and presents the client certificate if there is one."""
     if cluster.key and not cluster.cert:
         raise AcklakeError("A TLS key was given without its certificate. Pass --tlscert too.")
     try:
-        context = ssl.create_default_context(cafile=cluster.ca and _expand(cluster.ca))
+        context = ssl.create_default_context(cafile=cluster.ca and expand_path(cluster.ca))
     except OSError as error:
         raise AcklakeError(f"Cannot use the CA file: {_why(error)}. Pass a PEM file to --tlsca.") from None
     # Python 3.13 refuses home-made certificates that Go, and so the NATS CLI, accepts.
@@ -126,7 +106,7 @@ def tls_context(cluster: Login) -> ssl.SSLContext:
     if cluster.cert:
         try:
             # With a password given, an encrypted key fails instead of prompting.
-            context.load_cert_chain(_expand(cluster.cert), cluster.key and _expand(cluster.key), password="")
+            context.load_cert_chain(expand_path(cluster.cert), cluster.key and expand_path(cluster.key), password="")
         except OSError as error:
             fix = "Pass a PEM certificate to --tlscert and its unencrypted key to --tlskey"
             raise AcklakeError(f"Cannot use the client certificate: {_why(error)}. {fix}.") from None
@@ -136,7 +116,7 @@ def tls_context(cluster: Login) -> ssl.SSLContext:
 def _secret_file(setting: str, value: str) -> str:
     """The content of a creds or nkey file, given by its path or by a reference."""
     resolved = secret(setting, value)
-    return resolved if resolved and resolved != value else _read_file(setting, value)
+    return resolved if resolved and resolved != value else read_secret_file(setting, value)
 
 
 def _jwt(setting: str, content: str) -> str:
@@ -162,29 +142,6 @@ def _why(error: OSError) -> str:
     return "its content is not what is needed" if isinstance(error, ssl.SSLError) else str(error.strerror)
 
 
-def _expand(path: str) -> Path:
-    return Path(os.path.expanduser(os.path.expandvars(path.removeprefix("file://"))))  # noqa: PTH111
-
-
-def _read_file(setting: str, path: str) -> str:
-    # The path is not quoted: a secret is easily passed in its place.
-    try:
-        return decode_text(_expand(path).read_bytes())
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not text"
-        raise AcklakeError(f"Cannot read the {setting} file: {cause}. Check its path.") from None
-
-
-def _inline_data(setting: str, uri: str) -> str:
-    header, _, data = uri.partition(",")
-    try:
-        if header.endswith(";base64"):
-            return base64.b64decode(data, validate=True).decode()
-    except (binascii.Error, UnicodeError):
-        pass
-    raise AcklakeError(f"The {setting} setting is not a valid data: reference. Write it as data:;base64,TEXT.")
-
-
 def _read_context(name: str | None) -> dict[str, Any]:
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "nats"
     try:
@@ -192,7 +149,7 @@ def _read_context(name: str | None) -> dict[str, Any]:
             name = decode_text((folder / "context.txt").read_bytes()).strip()
         if not name:
             return {}
-        file = _expand(name) if name.endswith(".json") else folder / "context" / f"{name}.json"
+        file = expand_path(name) if name.endswith(".json") else folder / "context" / f"{name}.json"
         return parse_document(file.read_bytes())
     except (OSError, FormatError) as error:
         cause = error.strerror if isinstance(error, OSError) else error

@@ -7,14 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from acklake.capture import jetstream, streaming
 from acklake.capture.nats.addresses import Address, connection_problem
-from acklake.capture.nats.login import secret, tls_context
+from acklake.capture.nats.login import tls_context
 from acklake.errors import FormatError
 from acklake.lake.raw import Reject
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
+from acklake.settings.references import secret
 from acklake.text.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, Document, parse_document
 
 CHANNELS_PER_PAGE = 1024
@@ -85,7 +87,7 @@ class Port:
         except FormatError as error:
             record = ServerRecord(server="", error=f"the reply cannot be used: {error}; {_USE_MONITORING_PORT}")
             self.reject = Reject(source=self.address.url, reason=str(record.error))
-        record.address = self.address.url
+        record.address = self.address.url if record.jsz else self.address.place
         return record
 
     async def _read_either(self) -> ServerRecord:
@@ -144,10 +146,15 @@ class Port:
         return parse_document(await self.fetch(endpoint))
 
     async def fetch(self, endpoint: str) -> bytes:
-        url = f"{self.address.url}/{endpoint}"
+        url, headers, tls_name = URL(f"{self.address.url}/{endpoint}"), self.headers, None
+        if self.address.ip:  # the certificate, and a proxy, still go by the name
+            headers, tls_name = headers | {"Host": url.authority}, url.raw_host if url.scheme == "https" else None
+            url = url.with_host(self.address.ip)
         try:
             # A redirect would take the password, and our trust, to a place that the user did not name.
-            async with self.session.get(url, headers=self.headers, allow_redirects=False) as response:
+            async with self.session.get(
+                url, headers=headers, server_hostname=tls_name, allow_redirects=False
+            ) as response:
                 _check_status(response.status)
                 return await _body(response)
         except TimeoutError:

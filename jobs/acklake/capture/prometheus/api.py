@@ -17,9 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acklake.capture.nats.addresses import Address, connection_problem, parse_addresses
-from acklake.capture.nats.login import secret, tls_context
+from acklake.capture.nats.login import tls_context
 from acklake.errors import AcklakeError
 from acklake.settings import Login
+from acklake.settings.references import secret
 from acklake.text.logins import safe_to_show
 from acklake.text.words import plain
 

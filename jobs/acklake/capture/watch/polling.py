@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import socket
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -13,7 +14,7 @@ from nats.aio.msg import Msg
 from acklake.capture import jetstream
 from acklake.capture.live import ways_in
 from acklake.capture.names import is_unnamed
-from acklake.capture.nats.addresses import Address
+from acklake.capture.nats.addresses import Address, each_server
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S, Connection
 from acklake.capture.nats.monitoring import NoAnswer, Port, http_session, is_connected
 from acklake.capture.nats.system_account import JSZ, inflate
@@ -30,6 +31,7 @@ REQUEST = json.dumps({"accounts": True, "streams": True, "raft": True, "limit": 
 RETRY_S, RETRY_LATER_S, LATER_AFTER_S = 0.1, 0.5, 120
 CONNECT_S = 2  # a host without power refuses nothing, and the kernel would knock ever more seldom
 RETRY_REFUSED_S = 5
+LOOK_UP_EVERY_S = 1
 RECONNECT_AFTER_S = 60  # so that a host name which leads elsewhere is followed
 
 
@@ -40,14 +42,38 @@ class Polling:
         self._cluster, self._memory = cluster, memory
         self._addresses, self._login = ways_in(cluster)
         self._timeout_s = self._login.timeout_s or DEFAULT_TIMEOUT_S
-        self._answered = dict.fromkeys(self._addresses, time.monotonic())
+        self._answered: dict[Address, float] = {}
         self._reached_until: list[dict[str, float]] = [{} for _ in self._addresses]  # by address and server id
 
     def loops(self) -> list[Coroutine[None, None, None]]:
-        return [self._poll(place) for place, address in enumerate(self._addresses) if not address.streaming]
+        return [self._follow(place) for place, address in enumerate(self._addresses) if not address.streaming]
 
-    async def _poll(self, place: int) -> None:
-        address, has_warned = self._addresses[place], False
+    async def _follow(self, place: int) -> None:
+        """Keeps a loop for each server that the address leads to, as they come and go."""
+        named, polls = self._addresses[place], dict[Address, asyncio.Task[None]]()
+        try:
+            while True:
+                try:
+                    wanted = await each_server(named)
+                except OSError as error:
+                    # An address that has left the name may be given to another cluster's server.
+                    wanted = [*polls] if polls and error.errno == socket.EAI_AGAIN else [named]
+                for address in polls.keys() - wanted:
+                    polls.pop(address).cancel()
+                    self._answered.pop(address, None)
+                for address in wanted - polls.keys():
+                    self._answered[address] = time.monotonic()
+                    polls[address] = asyncio.create_task(self._poll(place, address))
+                done, _ = await asyncio.wait(polls.values(), timeout=LOOK_UP_EVERY_S)
+                for task in done:
+                    task.result()
+        finally:
+            for task in polls.values():
+                task.cancel()
+            await asyncio.gather(*polls.values(), return_exceptions=True)
+
+    async def _poll(self, place: int, address: Address) -> None:
+        has_warned = False
         while True:
             try:
                 await (self._poll_port(address) if address.is_http else self._poll_account(place))
@@ -61,7 +87,7 @@ class Polling:
                 await asyncio.sleep(RETRY_REFUSED_S)
 
     def _retry_s(self, address: Address) -> float:
-        return RETRY_S if time.monotonic() < self._answered[address] + LATER_AFTER_S else RETRY_LATER_S
+        return RETRY_S if time.monotonic() < self._answered.get(address, 0) + LATER_AFTER_S else RETRY_LATER_S
 
     async def _poll_port(self, address: Address) -> None:
         async with http_session([address], self._cluster, self._timeout_s, CONNECT_S) as session:

@@ -116,7 +116,8 @@ class Round:
         is_hurried = self.is_backfill or (self.watched and is_unsettled)
         self.confirms = not (is_hurried and snapshot.captured_at - past.captured_at < MINUTE)
         were_silent = [each.silent_for > 0 for each in past.servers if each.round == number - 1]
-        self.had_no_quorum = len(were_silent) > 1 and 2 * sum(were_silent) > len(were_silent)
+        self.had_several = len(were_silent) > 1
+        self.had_no_quorum = self.had_several and 2 * sum(were_silent) > len(were_silent)
         pasts = {each.name: each for each in past.servers}
         self.servers = {row.server: Server(row, pasts.get(row.server, ServerPast(row.server)), self) for row in rows}
         self._sum_up([server.now for server in self.servers.values()], past)
