@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from acklake.model.catalogue import rules
-from acklake.settings import Budget, Probe, Protected, Settings
+from acklake.settings import Budget, Probe, Protected, Route, Settings
 from infra import write_commands_page
 from infra.write_tables_page import PAGE, RULES_PAGE, page, rules_page
 from tests.support.processes import ROOT
@@ -47,7 +47,7 @@ def test_every_setting_is_described():
             yield from names(field.annotation) if is_section else [name]
 
     manual = "".join(path.read_text() for path in PAGES)
-    settings = (*names(Settings), *names(Budget), *names(Probe), *names(Protected))
+    settings = (*names(Settings), *names(Budget), *names(Probe), *names(Protected), *names(Route))
     assert [name for name in settings if not re.search(rf"\b{name}\b", manual)] == []
 
 

@@ -1,4 +1,4 @@
--- The failed expectations that make the verdict, by cluster (null for all). Incidents that are silenced or closed do not count.
+-- The failed expectations that make the verdict, by cluster (null for all). Incidents that are silenced, accepted or closed do not count.
 -- A failure that names no incident has its `streams`, where they are known.
 WITH failed AS (
     SELECT * FROM latest_validations WHERE verdict <> 'ok'
@@ -19,3 +19,4 @@ UNION ALL
 SELECT f.suite, f.expectation, f.scope, f.verdict, i.cluster, i.incident_id, NULL, NULL
 FROM by_incident AS f
 JOIN open_incidents AS i ON i.incident_id = f.incident_id AND i.silenced_until IS NULL
+    AND (i.acceptance_reason IS NULL OR f.verdict <> 'warning')

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acklake.errors import AcklakeError
-from acklake.pipeline import incidents, notify
+from acklake.pipeline import incidents, notify, silences
 from acklake.settings import Settings
 from tests.support.command import run_command, sql
 from tests.support.made_up import MadeUpLake, ago
@@ -30,7 +30,7 @@ class Story:
     def silence(self, **patterns):
         patterns = dict.fromkeys(("cluster", "account", "stream", "rule"), "*") | patterns
         self.lake.write(self.folder)
-        return incidents.silence(self.settings, **patterns, reason="known", expires_at=ago(hours=-1))["silence_id"]
+        return silences.silence(self.settings, **patterns, reason="known", expires_at=ago(hours=-1))["silence_id"]
 
 
 @pytest.fixture
@@ -90,12 +90,12 @@ def test_changes_are_grouped_with_the_worst_first(story, incident):
 def test_a_silence_holds_back_every_change_until_it_ends(story, incident):
     silence = story.silence(stream="ORD*")
     assert story.run() == []
-    incidents.end_silence(story.settings, silence)
+    silences.end_silence(story.settings, silence)
     assert story.run() == OPENED
     silence = story.silence(cluster="prod")
     incident["resolved_at"] = ago(seconds=0)
     assert story.run() == []
-    incidents.end_silence(story.settings, silence)
+    silences.end_silence(story.settings, silence)
     assert story.run() == RESOLVED
 
 
@@ -251,7 +251,7 @@ def test_a_cluster_that_is_no_longer_captured_is_told_unless_silenced(story):
     story.lake.capture(at=ago(hours=1))
     silence = story.silence(rule="unobserved")
     assert story.run() == []
-    incidents.end_silence(story.settings, silence)
+    silences.end_silence(story.settings, silence)
     assert [story.run(), story.run()] == [[("opened", "unobserved")], []]
     story.lake.capture()
     assert story.run() == [("resolved", "unobserved")]
@@ -320,6 +320,7 @@ def test_a_lake_that_lost_its_tables_resolves_nothing(story, incident):
 
 
 def test_a_broken_pipeline_is_told_once_and_also_when_the_lake_is_what_broke(story, tmp_path):
+    story.settings = story.settings.model_copy(update={"cache": tmp_path / "cache"})
     story.hook.status = 500
     notify.pipeline_failed(story.settings, "The task run failed")
     story.hook.status = 200

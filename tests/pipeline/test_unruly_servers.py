@@ -106,7 +106,8 @@ def test_doctor_passes_a_sound_deployment_and_leaves_nothing_behind(cluster, on_
         assert mailpit.messages() == []
 
     assert {"java", "jars", "lake", "cluster prod", "mail"} <= {check["subject"] for check in found if check["ok"]}
-    assert "in budgets and mail.clusters, prod-* matches no configured cluster" in [check["detail"] for check in found]
+    details = [check["detail"] for check in found]
+    assert "in budgets, routes and mail.clusters, prod-* matches no configured cluster" in details
     assert storage_of(on_s3).keys("") == []
 
 

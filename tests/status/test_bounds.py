@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from acklake.alerts.alert import alert_json, alert_letter, alert_of, alert_slack
-from acklake.alerts.changes import untold_changes
+from acklake.alerts.changes import changes_for
 from acklake.report.digest import read_digest
 from acklake.report.html import report_letter
 from acklake.settings import Settings
@@ -34,7 +34,7 @@ def test_every_channel_says_at_least_with_the_window(is_bound):
     lake.incident("acked_loss", stream="OTHER", messages=6, is_loss=True)
     lake.validate().write(Path("lake"))
     problems = read_problems(lake.reader(), settings, read_verdict(lake.reader(), settings))
-    alert = alert_of(untold_changes(problems, {}, settings.alerts), None)
+    alert = alert_of(changes_for(problems, {}, lambda _: True), None)
     mail, report = alert_letter(alert), report_letter(read_digest(lake.reader(), settings))
     hooks = [json.dumps(body, default=str) for body in (alert_slack(alert), alert_json(alert, "ab"))]
 

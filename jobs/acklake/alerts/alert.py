@@ -14,6 +14,8 @@ from acklake.report.templating import render
 from acklake.status.labels import one_line, page_link, place, title
 from acklake.status.verdict import worst
 
+RUNS = "runs"  # the key of the alert that runs are failing
+TEST = "info"  # the level of a test alert
 MOST_LISTED = 20
 # Common receivers stop at 100 kB. One that stops sooner says so, and gets smaller parts.
 MOST_JSON_BYTES = 64_000
@@ -35,10 +37,11 @@ class Alert:
     changes: Sequence[Change] = ()
     remark: str | None = None
     dashboard_url: str | None = None
+    key: str = ""  # for pagers, of an alert that tells no change
 
     @property
     def label(self) -> str:
-        return "RESOLVED" if self.level == "ok" else self.level.upper()
+        return {"ok": "RESOLVED", TEST: "TEST"}.get(self.level, self.level.upper())
 
     @property
     def subject(self) -> str:

@@ -1,16 +1,17 @@
 """What a channel has not been told yet. It compares; it neither reads the lake nor sends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from acklake.lake.reader import Row
 from acklake.settings.notify import Alerts
-from acklake.status.labels import bounded
+from acklake.status.labels import bounded, signed
 from acklake.status.problems import CHECK_PREFIX, Problem
 from acklake.status.records import record
 from acklake.status.verdict import LEVELS, worst
 
 KINDS = ("opened", "worsened", "resolved")
+UNCHANGED = "unchanged"
 
 
 @dataclass(frozen=True)
@@ -19,24 +20,41 @@ class Change:
     kind: str
     problem: Problem
     note: str | None = None  # how it worsened or ended
+    told: Row | None = None  # the channel's last delivery about it
 
 
-def untold_changes(problems: Mapping[str, Problem], threads: Mapping[str, Row], policy: Alerts) -> list[Change]:
-    """`threads` holds the channel's last delivery about each problem that it does not know to be resolved."""
+def changes_for(
+    problems: Mapping[str, Problem], threads: Mapping[str, Row], is_wanted: Callable[[Problem], bool]
+) -> list[Change]:
+    """`threads` holds the channel's last delivery about each problem that it does not know to be resolved.
+
+    Each of those gets a change, which is `UNCHANGED` if there is nothing to tell.
+    """
     changes = []
     untold = dict(problems)
     followed = {thread: untold.pop(told["incident_id"], None) for thread, told in threads.items()}
     crashed = {problem.rule for problem in problems.values() if problem.has_crashed}
     for thread, told in threads.items():
-        if not followed[thread] and told["incident_id"].startswith(CHECK_PREFIX) and told["rule"] in crashed:
-            continue  # nobody knows whether it is over
-        if change := _follow_up(thread, told, followed[thread] or _take_heir(told, untold)):
-            changes.append(change)
-    changes += [Change(key, "opened", problem) for key, problem in untold.items() if _pages(problem, policy)]
+        problem = followed[thread] or _take_heir(told, untold)
+        if not problem and told["incident_id"].startswith(CHECK_PREFIX) and told["rule"] in crashed:
+            change = None  # nobody knows whether it is over
+        else:
+            change = _follow_up(thread, told, problem)
+        changes.append(replace(change or Change(thread, UNCHANGED, problem or record(Problem, told)), told=told))
+    changes += [Change(key, "opened", problem) for key, problem in untold.items() if is_wanted(problem)]
     return sorted(changes, key=_urgency)
 
 
-def _pages(problem: Problem, policy: Alerts) -> bool:
+def for_a_pager(change: Change) -> Change:
+    """An open incident that no longer counts is no news by mail, but its page must end."""
+    problem = change.problem
+    if change.kind == UNCHANGED and change.told and problem.level == "ok" and not problem.silenced_until:
+        ended = replace(problem, level=change.told["level"])
+        return replace(change, kind="resolved", problem=ended, note="It no longer counts in the verdict.")
+    return change
+
+
+def pages(problem: Problem, policy: Alerts) -> bool:
     if problem.level == "ok" or problem.silenced_until or problem.is_waiting or not problem.is_news:
         return False
     return problem.level != "warning" or (policy.level == "warning" and problem.rule not in policy.report_only)
@@ -61,7 +79,7 @@ def _follow_up(thread: str, told: Row, problem: Problem | None) -> Change | None
     if problem.silenced_until:
         return None
     if problem.resolved_at:
-        by_hand = problem.resolution_note and f"Closed by hand: {problem.resolution_note}"
+        by_hand = problem.resolution_note and f"Closed by hand: {signed(problem.resolution_note, problem.resolved_by)}"
         ending = by_hand or "A later capture shows it sound."
         return Change(thread, "resolved", replace(problem, level=told["level"]), ending)
     if problem.level == "ok":
@@ -95,10 +113,10 @@ def _worsenings(told: Row, problem: Problem) -> Iterator[str]:
         yield f"it grew from {told['messages']:,} to {bounded(problem.messages, problem.is_lower_bound)} messages"
 
 
-def worst_told(change: Change, told: Row | None) -> Row:
+def worst_told(change: Change) -> Row:
     """The high-water marks to record, so that a figure which goes down and up again is not news twice."""
     now = change.problem
-    before = record(Problem, told) if told else now
+    before = record(Problem, change.told) if change.told else now
     return {
         "level": worst([now.level, before.level]),
         "certainty": "proven" if before.certainty == "proven" else now.certainty,
@@ -110,4 +128,5 @@ def worst_told(change: Change, told: Row | None) -> Row:
 def _urgency(change: Change) -> tuple[object, ...]:
     problem = change.problem
     subject = [name or "" for name in problem.about.values()]
-    return change.kind == "resolved", -LEVELS.index(problem.level), not problem.is_loss, subject, change.thread
+    evidence = problem.certainty != "proven", not problem.is_loss
+    return change.kind == "resolved", -LEVELS.index(problem.level), evidence, subject, change.thread

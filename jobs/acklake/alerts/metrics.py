@@ -1,4 +1,4 @@
-"""The lake's state in Prometheus's text format. No series is per stream, so their number stays small."""
+"""The lake's state in Prometheus's text format. Series per incident or stream are capped, the worst first."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from acklake.lake.reader import Reader
 from acklake.settings import Settings
-from acklake.status.records import judged_incidents
+from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, read_verdict
 from acklake.status.watching import read_watching
 
@@ -21,26 +21,43 @@ FROM stream_health
 WHERE (day >= $day OR day IS NULL) AND capture_id IN (SELECT capture_id FROM latest_captures)
 GROUP BY cluster
 """
+OF_STREAM = ("cluster", "account", "account_id", "stream")
+OF_INCIDENT = ("incident_id", *OF_STREAM, "consumer", "rule", "certainty")
+STREAMS = f"""
+SELECT {", ".join(OF_STREAM)}, messages_at_risk_bound, fsync_window_s FROM current_exposure
+WHERE day >= $day OR day IS NULL
+ORDER BY messages_at_risk_bound DESC, cluster, account, stream
+"""
+LOSSES = """
+SELECT cluster, arg_max(account, coalesce(epoch(opened_at), 0)), max(account_id), stream, certainty, sum(messages)
+FROM losses GROUP BY cluster, coalesce(account_id, account), stream, certainty
+ORDER BY max(opened_at) DESC, cluster, stream
+"""
 
 
 def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | None, undelivered: int | None) -> str:
     """A figure that is not known has no sample."""
-    registry = CollectorRegistry()
+    registry, left_out = CollectorRegistry(), dict[str, int]()
     verdict = replace(read_verdict(reader, settings), drills=None)  # they page nobody, even where there is nothing else
 
     def gauge(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sequence[object]]) -> None:
         if known := [(values, float(str(value))) for *values, value in samples if value is not None]:
             metric = Gauge(f"acklake_{name}", meaning, labels, registry=registry)
             for values, value in known:
-                (metric.labels(*values) if labels else metric).set(value)
+                (metric.labels(*(each or "" for each in values)) if labels else metric).set(value)
+
+    def capped(name: str, meaning: str, labels: Sequence[str], samples: Iterable[Sequence[object]]) -> None:
+        known = [sample for sample in samples if sample[-1] is not None]
+        left_out[f"acklake_{name}"] = max(0, len(known) - settings.metrics.most_series)
+        gauge(name, meaning, labels, known[: settings.metrics.most_series])
 
     clusters = verdict.clusters
-    incidents = Counter(
-        (incident.cluster or "", incident.rule, incident.level or ("silenced" if incident.silenced_until else "ok"))
-        for incident in judged_incidents(reader.rows("SELECT * FROM open_incidents"), verdict)
-    )
+    # The newest of a level come first, so that the cap never hides a second loss.
+    still_open = judged_incidents(reader.rows("SELECT * FROM open_incidents ORDER BY opened_at DESC, 1"), verdict)
+    incidents = Counter((incident.cluster or "", incident.rule, _level(incident)) for incident in still_open)
     oldest = min((row.captured_at for row in clusters if row.captured_at), default=datetime.now(UTC))
-    exposure = reader.rows(EXPOSURE, {"day": oldest.astimezone(UTC).date()})
+    day = {"day": oldest.astimezone(UTC).date()}
+    exposure, (_, streams) = reader.rows(EXPOSURE, day), reader.result(STREAMS, day)
 
     gauge("last_success_timestamp_seconds", "When a run last ended well.", (), [[_seconds(last_run_at)]])
     gauge("undelivered_alerts", "Changes that the last run could not deliver.", (), [[undelivered]])
@@ -82,6 +99,12 @@ def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | Non
         [(watch.cluster, watch.interval_s) for watch in watching if watch.is_watched],
     )
     gauge(
+        "last_look_timestamp_seconds",
+        "The watcher's last look that has been judged.",
+        ["cluster"],
+        [(watch.cluster, _seconds(watch.watched_until)) for watch in watching],
+    )
+    gauge(
         "open_incidents",
         "Open incidents, by what the suites make of them.",
         ["cluster", "rule", "level"],
@@ -94,7 +117,39 @@ def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | Non
         ("fsync_window_seconds", "window_s", "The longest that an acknowledged write can stay off the disk."),
     ):
         gauge(name, meaning, ["cluster"], [(row["cluster"], row[column]) for row in exposure])
+    events = [incident for incident in still_open if not incident.is_standing]
+    capped(
+        "incident",
+        "1 for each open incident that is no standing risk.",
+        [*OF_INCIDENT, "level"],
+        [(*(getattr(each, name) for name in OF_INCIDENT), _level(each), 1) for each in events],
+    )
+    capped(
+        "incident_messages",
+        "The messages that it affects, at least.",
+        ["incident_id", "cluster"],
+        [(each.incident_id, each.cluster, each.messages) for each in events],
+    )
+    capped(
+        "stream_messages_at_risk",
+        "The most acknowledged messages that a power cut could take from the stream.",
+        OF_STREAM,
+        [(*stream, at_risk) for *stream, at_risk, _ in streams],
+    )
+    capped(
+        "stream_fsync_window_seconds",
+        "The longest that its acknowledged writes can stay off the disk.",
+        OF_STREAM,
+        [(*stream, window_s) for *stream, _, window_s in streams],
+    )
+    lost = "The messages that the stream has lost over the whole record, at least."
+    capped("stream_lost_messages", lost, [*OF_STREAM, "certainty"], reader.result(LOSSES)[1])
+    gauge("series_left_out", "The series beyond metrics.most_series.", ["metric"], left_out.items())
     return generate_latest(registry).decode()
+
+
+def _level(incident: Incident) -> str:
+    return incident.level or (incident.label if incident.silenced_until or incident.acceptance_reason else "ok")
 
 
 def _seconds(moment: datetime | None) -> float | None:

@@ -14,7 +14,8 @@ from urllib.parse import unquote, urlsplit
 from pydantic_core import to_json
 
 from acklake.errors import AcklakeError
-from acklake.settings.notify import Webhook
+from acklake.settings.notify import Webhook, web_address
+from acklake.settings.references import secret
 
 MOST_ATTEMPTS = 3
 # How long one run waits for a busy receiver. After that the alert stays owed, and the next run sends it.
@@ -32,9 +33,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def post(name: str, hook: Webhook, body: dict[str, Any], patient_until: float) -> None:
+def post(name: str, hook: Webhook, body: object, patient_until: float, path: str = "") -> None:
     """Waits as long as a busy receiver asks, but not past `patient_until` on the monotonic clock."""
-    opener, request = urllib.request.build_opener(_NoRedirects), _request(hook, body)
+    opener, request = urllib.request.build_opener(_NoRedirects), _request(name, hook, body, path)
     for attempt in range(1, MOST_ATTEMPTS + 1):
         try:
             opener.open(request, timeout=hook.timeout_s).close()
@@ -49,12 +50,18 @@ def post(name: str, hook: Webhook, body: dict[str, Any], patient_until: float) -
             raise _no_answer(name, hook, getattr(error, "reason", error)) from None
 
 
-def _request(hook: Webhook, body: dict[str, Any]) -> urllib.request.Request:
-    parts = urlsplit(hook.url.get_secret_value() if hook.url else "")
+def _request(name: str, hook: Webhook, body: object, path: str) -> urllib.request.Request:
+    """`path` is added to a URL that does not end with it."""
+    try:
+        parts = urlsplit(web_address(secret(f"{name}.url", hook.url) or ""))
+    except ValueError as error:
+        raise AcklakeError(f"What {name}.url refers to cannot be used: {error}.") from None
+    if path:
+        parts = parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path)
     login, _, host = parts.netloc.rpartition("@")
     headers = {"Content-Type": "application/json", "User-Agent": "acklake"}
-    if hook.token:
-        headers["Authorization"] = f"Bearer {hook.token.get_secret_value().strip()}"
+    if token := secret(f"{name}.token", hook.token):
+        headers["Authorization"] = f"Bearer {token.strip()}"
     elif login:
         headers["Authorization"] = f"Basic {b64encode(unquote(login).encode()).decode()}"
     return urllib.request.Request(parts._replace(netloc=host).geturl(), to_json(body), headers)
@@ -76,7 +83,7 @@ def _refusal(name: str, answer: urllib.error.HTTPError) -> AcklakeError:
     said = f"The {name} address answered HTTP {answer.code}"
     # Slack names its reason, such as channel_is_archived. Any other body could echo a secret.
     with suppress(OSError, http.client.HTTPException):
-        if name == "slack" and re.fullmatch(rb"[a-z]+(_[a-z]+)+", reason := answer.read(60)):
+        if name.startswith("slack") and re.fullmatch(rb"[a-z]+(_[a-z]+)+", reason := answer.read(60)):
             said += f" ({reason.decode()})"
     if answer.code == 429:
         return AcklakeError(f"{said}: it limits how often it takes messages. No setting is at fault.")
@@ -86,6 +93,8 @@ def _refusal(name: str, answer: urllib.error.HTTPError) -> AcklakeError:
         )
     if answer.code == 413:
         return TooLarge(f"{said}: the message is too large for it. Raise the receiver's limit.")
+    if answer.code == 400 and name.startswith("pagerduty"):
+        return AcklakeError(f"{said}: it refused the event. Check {name}.routing_key.")
     if answer.code in (400, 415, 422):
         return AcklakeError(f"{said}: it refused the message. Check that it takes the form that {name}.url is sent.")
     if answer.code in (401, 403):

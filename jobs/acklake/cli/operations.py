@@ -60,13 +60,18 @@ def maintain(
         print(f"Removed {expired}, compacted {tables}, and deleted {counted(done.vacuumed_files, 'unused file')}.")
 
 
-def doctor(lake: Lake = None, config: Config = None, output: FormatOption = Format.TEXT) -> None:
+def doctor(
+    send_test: Annotated[bool, typer.Option("--send-test", help="Also send a test alert to each channel.")] = False,
+    lake: Lake = None,
+    config: Config = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
     """Check Java, the jars, the lake, each cluster and the mail server. Exit 3 if anything is wrong."""
     from acklake.doctor.examination import examine
     from acklake.text.words import plain
 
     diagnoses = []
-    for diagnosis in examine(options.settings(config, lake=lake)):
+    for diagnosis in examine(options.settings(config, lake=lake), with_test_alerts=send_test):
         diagnoses.append(diagnosis)
         if output is Format.TEXT:
             print(plain(f"{'ok  ' if diagnosis.ok else 'FAIL'}  {diagnosis.subject}: {diagnosis.detail}"), flush=True)

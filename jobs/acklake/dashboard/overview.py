@@ -45,7 +45,11 @@ def show(page: Page) -> None:
     _tiles(page, scope, judged_incidents(page.ask(queries.incidents(scope)), verdict))
     left, right = st.columns([3, 2])
     with left, page.panel("Open incidents", queries.incidents(scope)) as rows:
-        block("incident_list", [row for row in judged_incidents(rows, verdict) if not row.resolved_at])
+        still = [row for row in judged_incidents(rows, verdict) if not row.resolved_at]
+        block("incident_list", [row for row in still if not row.is_standing])
+    if risks := [row for row in still if row.is_standing]:
+        with left, page.panel("Standing risks", queries.incidents(scope), "They come from the set-up"):
+            block("incident_list", risks)
     with right:
         with page.panel("Clusters", queries.coverage(scope)) as rows:
             block("cluster_table", verdict.clusters, {row["cluster"]: row for row in rows}, watching, datetime.now(UTC))

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from urllib.parse import urlsplit
 
+from acklake.alerts.channels import channels_of
 from acklake.capture.clusters.attendance import attendance
 from acklake.capture.clusters.parts import domain_of
 from acklake.capture.live import survey_servers
@@ -22,7 +23,7 @@ from acklake.lake.spark.jars import verified_jars
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.lake.storage.location import open_source, open_storage
 from acklake.model.snapshot import ServerRecord
-from acklake.pipeline.notify import check_mail
+from acklake.pipeline.notify import check_mail, send_test
 from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.text.logins import safe_to_show
@@ -39,7 +40,7 @@ class Diagnosis:
     detail: str  # what was seen; or the cause and the fix
 
 
-def examine(settings: Settings) -> Iterator[Diagnosis]:
+def examine(settings: Settings, *, with_test_alerts: bool = False) -> Iterator[Diagnosis]:
     checks: dict[str, Callable[[], str]] = {
         "java": try_java,
         "jars": partial(_jars, settings),
@@ -55,6 +56,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         **{f"sweep {safe_to_show(source)}": partial(_source, settings, source) for source in settings.sweep.sources},
         **({"patterns": partial(_patterns, settings)} if _cluster_patterns(settings) and settings.clusters else {}),
         "mail": lambda: check_mail(settings) or "not configured, so none is sent",
+        **(_channel_checks(settings) if with_test_alerts else {}),
         **lake_checks(settings),  # last, since Spark is slow to start
     }
     passed: set[str] = set()
@@ -66,6 +68,12 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
             passed.add(subject)
         except AcklakeError as error:
             yield Diagnosis(subject, False, str(error))
+
+
+def _channel_checks(settings: Settings) -> dict[str, Callable[[], str]]:
+    if not (channels := channels_of(settings)):
+        raise AcklakeError("There is no channel to test. Set mail, slack, webhook, alertmanager or pagerduty.")
+    return {f"channel {channel.label}": partial(send_test, settings, channel) for channel in channels}
 
 
 def _jars(settings: Settings) -> str:
@@ -141,7 +149,11 @@ def _require_all_of(servers: list[ServerRecord]) -> None:
 
 
 def _cluster_patterns(settings: Settings) -> set[str]:
-    return {budget.cluster for budget in settings.budgets} | settings.mail.clusters.keys()
+    return (
+        {each.cluster for each in settings.budgets}
+        | {each.cluster for each in settings.routes}
+        | settings.mail.clusters.keys()
+    )
 
 
 def _patterns(settings: Settings) -> str:
@@ -150,7 +162,7 @@ def _patterns(settings: Settings) -> str:
         each for each in _cluster_patterns(settings) if not any(fnmatchcase(name, each) for name in settings.clusters)
     ]
     matched = f"{', '.join(sorted(idle))} matches no" if idle else "each matches a"
-    return f"in budgets and mail.clusters, {matched} configured cluster"
+    return f"in budgets, routes and mail.clusters, {matched} configured cluster"
 
 
 def _source(settings: Settings, location: str) -> str:

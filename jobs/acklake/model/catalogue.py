@@ -48,6 +48,7 @@ class Rule:
     title: str
     closes: Closes
     advice: Plans
+    next_step: str | None = None  # one sentence, for a standing risk
 
     @property
     def is_standing(self) -> bool:
@@ -84,6 +85,7 @@ def _rule(name: str, record: Any) -> Rule:
             title=_text("title", record["title"]),
             closes=_choice(Closes, "closes", record["closes"]),
             advice=Plans(**{case: _text(f"advice.{case}", plan) for case, plan in record["advice"].items()}),
+            next_step=_text("next_step", record["next_step"]) if "next_step" in record else None,
         )
     except ValueError as error:
         raise AcklakeError(f"The rule {name} in catalogue.toml is wrong: {error}.") from None

@@ -1,29 +1,23 @@
-"""What people do with incidents: ask about them, mute them, close them. None of it starts a JVM."""
+"""What people do with incidents: ask about them, close them, accept them. None of it starts a JVM."""
 
-import re
-import uuid
 from datetime import UTC, datetime
-from difflib import get_close_matches
 
 from acklake.errors import AcklakeError
 from acklake.lake.reader import Reader, Row
-from acklake.lake.state import get_state, put_state
+from acklake.lake.state import delete_state, get_state, put_state
 from acklake.lake.storage.location import open_storage
-from acklake.model.catalogue import rules
 from acklake.pipeline.results import open_reader
-from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.status.explanation.evidence import Explanation, read_explanation
 from acklake.status.problems import CHECK_PREFIX
 from acklake.status.records import Incident, judged_incidents
 from acklake.status.verdict import read_verdict
-from acklake.text.words import plain
 
-KNOWN_PLACES = """
-SELECT cluster, unnest([account, account_id]) AS account, stream FROM incidents
-UNION SELECT cluster, NULL, NULL FROM captures WHERE cluster IS NOT NULL
+LEAST_ACCEPTED = 1000  # messages, so that an idle cluster's first writes are no growth
+PEAK_AT_RISK = """
+SELECT max(messages) AS peak FROM findings
+WHERE incident_id = $id AND observed_at > $last_seen_at::TIMESTAMPTZ - INTERVAL 7 DAY
 """
-KNOWN_STREAMS = "UNION SELECT cluster, unnest([account, account_id]), stream FROM stream_health"
 
 
 def explain(settings: Settings, incident_id: str) -> Explanation:
@@ -31,7 +25,7 @@ def explain(settings: Settings, incident_id: str) -> Explanation:
     return read_explanation(reader, _find(reader, settings, incident_id))
 
 
-def resolve(settings: Settings, incident_id: str, note: str) -> Row:
+def resolve(settings: Settings, incident_id: str, note: str, by: str | None = None) -> Row:
     """Close an incident. It opens again if a loss grows, or if a condition is seen in a later capture."""
     if not note.strip():
         raise AcklakeError("A resolution needs a note. Say what was found and done with --note.")
@@ -41,81 +35,39 @@ def resolve(settings: Settings, incident_id: str, note: str) -> Row:
             f"{incident.incident_id} was resolved at {incident.resolved_at:%Y-%m-%d %H:%M} UTC. Nothing to do."
         )
     resolution = {name: getattr(incident, name) for name in ("incident_id", "last_seen_at", "from_seq", "to_seq")}
-    resolution |= {"note": note, "resolved_at": datetime.now(UTC)}
+    resolution |= {"note": note, "resolved_at": datetime.now(UTC), "resolved_by": by}
     put_state(open_storage(settings), "resolutions", incident.incident_id, resolution)
     stored = {name: value for name, value in vars(incident).items() if name not in ("level", "why_no_level")}
     return stored | resolution
 
 
-def silence(
-    settings: Settings,
-    *,
-    cluster: str,
-    account: str,
-    stream: str,
-    rule: str,
-    reason: str,
-    expires_at: datetime,
-    force: bool = False,
-) -> Row:
-    """Mute the incidents that match, until it expires. `*` stands for any text. Findings are still recorded."""
-    now = datetime.now(UTC)
+def accept(settings: Settings, incident_id: str, reason: str, by: str, up_to: int | None = None) -> Incident:
+    """Take a standing risk out of the verdict, for as long as it does not grow."""
     if not reason.strip():
-        raise AcklakeError("A silence needs a reason. Give one with --reason.")
-    if expires_at <= now:
-        raise AcklakeError(f"{expires_at:%Y-%m-%d %H:%M} UTC has passed. Give an expiry in the future.")
-    # A failed check that names no incident is told under its suite's name.
-    suites = {each.suite for each in load_expectations(settings.suites) if each.subject.table != "incidents"}
+        raise AcklakeError("Accepting a risk needs a reason. Give one with --reason.")
     reader = open_reader(settings)
-    failing = reader.rows("SELECT suite FROM standing_failures WHERE incident_id IS NULL")
-    suites |= {row["suite"] for row in failing}
-    if not any(re.fullmatch(_regex(rule), name) for name in (*rules(), *suites)):
-        raise AcklakeError(f"There is no rule {rule}. The rules are {', '.join(rules())}.")
-    if not force:
-        _require_match(reader, settings, {"cluster": cluster, "account": account, "stream": stream})
-    patterns = {"cluster": cluster, "account": account, "stream": stream, "rule": rule}
-    fields = {"silence_id": uuid.uuid4().hex[:8], **patterns, "reason": reason}
-    fields |= {"pattern": "^" + r"\n".join(map(_regex, patterns.values())) + "$"}
-    entry = fields | {"created_at": now, "expires_at": expires_at}
-    put_state(open_storage(settings), "silences", fields["silence_id"], entry)
-    return entry
+    risk = _find(reader, settings, incident_id)
+    if not risk.is_standing:
+        raise AcklakeError(f"{risk.incident_id} is no standing risk. Use `acklake silence` or `acklake resolve`.")
+    size = risk.risk_size or 0
+    if up_to is None and risk.rule == "fsync_exposure":
+        # It follows the load, and an ordinary peak should not bring it back.
+        (recent,) = reader.rows(PEAK_AT_RISK, {"id": risk.incident_id, "last_seen_at": risk.last_seen_at})
+        up_to = max(2 * (recent["peak"] or 0), 2 * size, LEAST_ACCEPTED)
+    if up_to is not None and up_to < size:
+        raise AcklakeError(f"It stands at {risk.risk_text(size)} already, so that would accept nothing. Raise --up-to.")
+    fields = {"incident_id": risk.incident_id, "reason": reason, "up_to": size if up_to is None else up_to}
+    fields |= {"accepted_at": datetime.now(UTC), "accepted_by": by}
+    put_state(open_storage(settings), "acceptances", risk.incident_id, fields)
+    return _find(open_reader(settings), settings, risk.incident_id)
 
 
-def end_silence(settings: Settings, silence_id: str) -> Row:
-    storage = open_storage(settings)
-    entry = get_state(storage, "silences", silence_id) if silence_id.isalnum() else None
-    if entry is None:
-        raise AcklakeError(f"There is no silence {silence_id}. `acklake silence --list` shows them.")
-    entry["expires_at"] = min(datetime.now(UTC), datetime.fromisoformat(entry["expires_at"]))
-    put_state(storage, "silences", silence_id, entry)
-    return entry
-
-
-def silences(settings: Settings) -> list[Row]:
-    query = "SELECT * EXCLUDE (pattern) FROM silences WHERE expires_at > now() ORDER BY expires_at"
-    return open_reader(settings).rows(query)
-
-
-def _require_match(reader: Reader, settings: Settings, patterns: dict[str, str]) -> None:
-    """A misspelt name would mute nothing, and its author would learn that from a page."""
-    query = KNOWN_PLACES + ("" if patterns["account"] == patterns["stream"] == "*" else KNOWN_STREAMS)
-    places = reader.rows(query) + [{"cluster": name} for name in settings.clusters]
-    within = f"the lake {settings.lake}"
-    for kind, pattern in patterns.items():
-        names = {row.get(kind) or "" for row in places}
-        matching = set(filter(re.compile(_regex(pattern)).fullmatch, names))
-        if not matching:
-            by_lower_case = {name.lower(): name for name in sorted(names) if name}
-            near = [by_lower_case[name] for name in get_close_matches(pattern.lower(), by_lower_case, 3, cutoff=0.5)]
-            hint = f"Did you mean {' or '.join(near)}?" if near else "Check the name and --lake."
-            problem = f"No {kind} in {within} matches '{pattern}', so this would mute nothing."
-            raise AcklakeError(plain(f"{problem} {hint} For one that is yet to come, add --force."))
-        places = [row for row in places if (row.get(kind) or "") in matching]
-        within = within if pattern == "*" else f"the {kind} {pattern}"
-
-
-def _regex(pattern: str) -> str:
-    return ".*".join(map(re.escape, pattern.split("*")))
+def end_acceptance(settings: Settings, incident_id: str) -> Incident:
+    storage, risk = open_storage(settings), _find(open_reader(settings), settings, incident_id)
+    if not get_state(storage, "acceptances", risk.incident_id):
+        raise AcklakeError(f"Nobody has accepted {risk.incident_id}. Nothing to do.")
+    delete_state(storage, "acceptances", risk.incident_id)
+    return _find(open_reader(settings), settings, risk.incident_id)
 
 
 def _find(reader: Reader, settings: Settings, incident_id: str) -> Incident:

@@ -1,6 +1,5 @@
 """Step 5: alerts and metrics. None of it starts a JVM."""
 
-import hashlib
 import logging
 from collections import defaultdict
 from contextlib import suppress
@@ -9,11 +8,13 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from acklake.alerts.alert import Alert, alert_of
-from acklake.alerts.changes import Change, untold_changes
+from acklake.alerts.alert import RUNS, TEST, Alert, alert_of
+from acklake.alerts.changes import UNCHANGED, Change, changes_for, for_a_pager
+from acklake.alerts.channels import Channel, channels_of
 from acklake.alerts.deliveries import Deliveries
+from acklake.alerts.failures import Failure
 from acklake.alerts.metrics import metrics_text
-from acklake.alerts.sending import MAIL, send
+from acklake.alerts.sending import send, send_notice
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
 from acklake.lake.lease import leased
@@ -29,6 +30,7 @@ from acklake.status.verdict import read_verdict
 log = logging.getLogger(__name__)
 
 REPEAT_FAILURE_AFTER = timedelta(hours=4)
+PIPELINE_FAILED = "the pipeline failed"
 
 
 @dataclass
@@ -48,6 +50,7 @@ def after_run(settings: Settings) -> Outcome:
     if read_head(storage).versions:
         outcome = send_alerts(settings)
         put_state(storage, "pipeline", "last_run", {"at": datetime.now(UTC), "undelivered": outcome.undelivered})
+        _end_failure_of_runs(settings)
     if settings.metrics.file:
         _replace_file(settings.metrics.file, metrics(settings))
     return outcome
@@ -55,23 +58,24 @@ def after_run(settings: Settings) -> Outcome:
 
 def send_alerts(settings: Settings) -> Outcome:
     outcome = Outcome()
-    if not _channels(settings):
+    if not channels_of(settings):
         return outcome
     # A lease of their own, so that a slow mail server never holds up the next run.
     turn = open_storage(settings.model_copy(update={"lake": f"{settings.lake.rstrip('/')}/state/alerting"}))
     with leased(turn, settings.lease_wait_s) as lease:
         storage = open_storage(settings)
         deliveries = Deliveries(storage)
-        for channels, changes in _untold(settings, Reader.of_lake(storage), deliveries):
+        for channels, changes in _messages(settings, Reader.of_lake(storage), deliveries):
             lease.confirm()
             alert, reached = alert_of(changes, settings.report.dashboard_url), set()
-            for part, errors in send(settings, channels, alert, partial(deliveries.delivery_id, channels[0])):
+            for part, errors in send(settings, channels, alert, partial(deliveries.delivery_id, channels[0].name)):
+                news = [change for change in part if change.kind != UNCHANGED]
                 for channel in channels:
-                    deliveries.record(channel, part, errors.get(channel))
+                    deliveries.record(channel.name, news, errors.get(channel.name))
                 outcome.undelivered += len(part) * len(errors)
-                outcome.delivered += len(part) * (len(channels) - len(errors))
+                outcome.delivered += len(news) * (len(channels) - len(errors))
                 outcome.errors.update(errors.values())
-                reached |= {channel.removeprefix(MAIL) for channel in channels if channel not in errors}
+                reached |= {channel.label for channel in channels if news and channel.name not in errors}
             if reached:
                 log.info("Alert sent to %s", ", ".join(sorted(reached)))
     for error in sorted(outcome.errors):
@@ -79,27 +83,39 @@ def send_alerts(settings: Settings) -> Outcome:
     return outcome
 
 
-def pipeline_failed(settings: Settings, what: str) -> None:
-    """Tell every channel that the pipeline is broken. The same `what` is told again only after some hours.
+def pipeline_failed(settings: Settings, what: str, *, is_a_run: bool = False) -> None:
+    """Tell every channel that a task is broken. The same failure is told again only after some hours.
 
-    It never raises, and it sends even when the lake, which remembers what was told, is what broke.
+    It never raises, and it sends even when the lake is what broke. A run's failure ends with the next good run.
     """
-    alert = Alert("unknown", "the pipeline failed", remark=f"{what.rstrip('.')}. New damage may go unnoticed.")
-    name, now = f"failed-{hashlib.sha256(what.encode()).hexdigest()[:12]}", datetime.now(UTC)
-    told: dict[str, str] = {}
-    with suppress(AcklakeError):
-        told = get_state(open_storage(settings), "pipeline", name) or {}
-    lately = {channel for channel, at in told.items() if now - datetime.fromisoformat(at) < REPEAT_FAILURE_AFTER}
-    due = [channel for channel in _channels(settings) if channel not in lately]
-    by_mail = [channel for channel in due if channel.startswith(MAIL)]
-    for channels in filter(None, [by_mail, *([channel] for channel in due if channel not in by_mail)]):
-        ((_, errors),) = send(settings, channels, alert)
-        told |= {channel: now.isoformat() for channel in channels if channel not in errors}
-        for error in set(errors.values()):
-            log.warning("The failure could not be reported. %s", error)
-    if due:
-        with suppress(AcklakeError):
-            put_state(open_storage(settings), "pipeline", name, told)
+    failure, now = Failure(settings, RUNS if is_a_run else what), datetime.now(UTC)
+    remark = f"{what.rstrip('.')}. New damage may go unnoticed."
+    alert = Alert("unknown", PIPELINE_FAILED, remark=remark, key=RUNS if is_a_run else failure.key)
+    told = failure.told()
+    lately = {channel for channel, at in told.items() if now - at < REPEAT_FAILURE_AFTER}
+    due = [each for each in channels_of(settings) if each.name not in lately or each.kind == "alertmanager"]
+    errors = send_notice(settings, due, alert)
+    for error in set(errors.values()):
+        log.warning("The failure could not be reported. %s", error)
+    if reached := {channel.name: now for channel in due if channel.name not in errors}:
+        failure.remember(told | reached)
+
+
+def _end_failure_of_runs(settings: Settings) -> None:
+    """A pager keeps an alert open until it is told otherwise. If that fails, the next run tries again."""
+    failure = Failure(settings, RUNS)
+    if told := failure.told():
+        pagers = [channel for channel in channels_of(settings) if channel.is_pager and channel.name in told]
+        if not send_notice(settings, pagers, Alert("ok", PIPELINE_FAILED, remark="A run has ended well.", key=RUNS)):
+            failure.forget()
+
+
+def send_test(settings: Settings, channel: Channel) -> str:
+    remark = "`acklake doctor --send-test` sent this. Nothing is wrong."
+    if errors := send_notice(settings, [channel], Alert(TEST, "a test of this channel", remark=remark, key="test")):
+        raise AcklakeError(errors[channel.name])
+    endings = {"alertmanager": ", which ends by itself", "pagerduty": ", which you resolve there"}
+    return f"took a test alert{endings.get(channel.kind, '')}"
 
 
 def check_mail(settings: Settings) -> str | None:
@@ -123,24 +139,18 @@ def _last_run(storage: Storage) -> tuple[datetime | None, int | None]:
     return (datetime.fromisoformat(last["at"]), last["undelivered"]) if last else (None, None)
 
 
-def _channels(settings: Settings) -> list[str]:
-    hooks = [name for name, hook in (("webhook", settings.webhook), ("slack", settings.slack)) if hook.url]
-    return [MAIL + recipient for recipient in settings.mail.recipients] + hooks
-
-
-def _untold(settings: Settings, reader: Reader, deliveries: Deliveries) -> list[tuple[list[str], list[Change]]]:
-    """The messages to send. Recipients who have the same to hear share one mail."""
+def _messages(settings: Settings, reader: Reader, deliveries: Deliveries) -> list[tuple[list[Channel], list[Change]]]:
+    """Recipients who have the same to hear share one mail."""
     problems = read_problems(reader, settings, read_verdict(reader, settings))
-    channels: dict[object, list[str]] = defaultdict(list)
+    channels: dict[object, list[Channel]] = defaultdict(list)
     messages = {}
-    for channel in _channels(settings):
-        changes = untold_changes(problems, deliveries.threads(channel), settings.alerts)
-        content: object = channel
-        if channel.startswith(MAIL):
-            recipient = channel.removeprefix(MAIL)
-            changes = [change for change in changes if settings.mail.hears_of(recipient, change.problem.cluster)]
-            content = tuple((change.thread, change.kind, change.note) for change in changes)
+    for channel in channels_of(settings):
+        changes = changes_for(problems, deliveries.threads(channel.name), channel.wants)
+        changes = list(map(for_a_pager, changes)) if channel.is_pager else changes
+        # Alertmanager forgets what it is not told again.
+        changes = [change for change in changes if change.kind != UNCHANGED or channel.kind == "alertmanager"]
         if changes:
+            content = tuple((each.thread, each.kind, each.note) for each in changes), channel.hook and channel.name
             channels[content].append(channel)
             messages[content] = changes
     return [(channels[content], changes) for content, changes in messages.items()]

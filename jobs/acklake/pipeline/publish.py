@@ -26,8 +26,8 @@ def write_report(settings: Settings, out: Path) -> Path:
 def send_report(settings: Settings) -> list[str]:
     """Mail each recipient the report on their clusters, and return the recipients. One failure stops no other mail."""
     mail = settings.mail
-    if not mail.host:
-        raise AcklakeError("No mail server is configured. Set mail.host and mail.to.")
+    if not mail.recipients:
+        raise AcklakeError("No mail server is configured for the report. Set mail.host and mail.to.")
     reader = open_reader(settings)
     clusters = [row.cluster for row in read_verdict(reader, settings).clusters]
     audiences: dict[tuple[str, ...] | None, list[str]] = defaultdict(list)

@@ -28,6 +28,7 @@ class Digest:
     new: list[Incident]
     still_open: list[Incident]
     resolved: list[Incident]
+    risks: list[Incident]
     figures: Figures
     figures_before: Figures
     at_risk: Tile
@@ -43,7 +44,7 @@ class Digest:
 
     @property
     def subject(self) -> str:
-        new = sum(not row.is_standing for row in self.new)
+        new = len(self.new)
         return f"[acklake report] {self.verdict.level.upper()}: {self.headline}" + (f" ({new:,} new)" if new else "")
 
 
@@ -60,6 +61,7 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
     until_now = replace(period, end=max(period.end, datetime.now(UTC)))
     incidents = judged_incidents(ask(queries.incidents(until_now)), verdict)
     still = [row for row in incidents if not row.resolved_at]
+    events = [row for row in still if not row.is_standing]
     streams = ask(queries.current_exposure(period))
     watching = read_watching(reader, settings, verdict, settings.report.days)
     return Digest(
@@ -70,8 +72,9 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
         unverified=unverified_lines(verdict.unverified),
         unwatched=unwatched_lines(verdict, watching),
         watching=watching,
-        new=[row for row in still if not row.opened_at or period.has(row.opened_at)],
-        still_open=[row for row in still if row.opened_at and not period.has(row.opened_at)],
+        new=[row for row in events if not row.opened_at or period.has(row.opened_at)],
+        risks=[row for row in still if row.is_standing],
+        still_open=[row for row in events if row.opened_at and not period.has(row.opened_at)],
         resolved=[row for row in incidents if row.resolved_at],
         figures=read_figures(ask, period),
         figures_before=read_figures(ask, period.before),

@@ -76,22 +76,31 @@ def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Incident | 
 
 
 def problem_lines(problems: Sequence[Incident | Finding], *, with_ids: bool) -> list[RenderableType]:
-    """Findings or incidents, two lines each."""
+    """Findings or incidents, and then the standing risks."""
+    risks = _listed([problem for problem in problems if problem.is_standing], with_ids)
+    events = _listed([problem for problem in problems if not problem.is_standing], with_ids)
+    heading = line("Standing risks, which come from the set-up:", "bold")
+    return (["", *events] if events else []) + (["", heading, *risks] if risks else [])
+
+
+def _listed(problems: Sequence[Incident | Finding], with_ids: bool) -> list[RenderableType]:
     parts: list[RenderableType] = []
     for problem in problems[:MOST_LISTED]:
         notes = ["suspected"] if problem.certainty == "suspected" and problem.severity != "info" else []
         notes += ["mended since"] if problem.resolved_at else []
         if isinstance(problem, Incident) and not problem.level:
-            notes += [f"silenced until {moment(problem.silenced_until)}" if problem.silenced_until else problem.label]
+            notes += [problem.label]
         elif isinstance(problem, Incident) and problem.waits_for_report and problem.level != "critical":
             notes += ["sends no alert"]
         title = Text.assemble(level_of(problem), " ", (problem.rule, "bold"), " ", line(subject(vars(problem))))
         title.append(f" ({', '.join(notes)})" if notes else "")
         title.append(f"  {problem.incident_id}" if with_ids else "", "cyan")
         parts += [title, indented(line(" ".join(filter(None, (problem.summary, problem.extent)))))]
+        notes = [problem.next_step or "", *(problem.decisions if isinstance(problem, Incident) else ())]
+        parts += [indented(line(note, "dim")) for note in notes if note]
     if len(problems) > MOST_LISTED:
         parts.append(line(f"... and {len(problems) - MOST_LISTED:,} more. --format json lists them all."))
-    return ["", *parts] if parts else []
+    return parts
 
 
 def cluster_table(verdict: Verdict, watching: dict[str, Watching]) -> list[RenderableType]:
@@ -111,6 +120,21 @@ def server_table(servers: Sequence[Row]) -> list[RenderableType]:
         for row in servers
     ]
     return ["", table(("server", "version", "state"), rows)] if rows else []
+
+
+def silence_table(silences: Sequence[Row]) -> Table:
+    columns = ("silence_id", "cluster", "account", "stream", "rule", "reason")
+    rows = [
+        (
+            *(row[name] for name in columns),
+            ", ".join(row.get("servers") or "*"),
+            moment(row["starts_at"]) if row.get("starts_at") else "at once",
+            moment(row["expires_at"]),
+            row.get("created_by"),
+        )
+        for row in silences
+    ]
+    return table((*columns, "servers", "from", "until", "by"), rows)
 
 
 def run_table(runs: Sequence[Row]) -> list[RenderableType]:

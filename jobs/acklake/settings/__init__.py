@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from acklake.errors import AcklakeError, FormatError
-from acklake.settings.notify import Alerts, Mail, Metrics, Report, Webhook
+from acklake.settings.notify import Alerts, Mail, Metrics, PagerDuty, Report, Route, Webhook
 from acklake.settings.operations import Connections, Drills, Retention, Schedules, Sweep, Watch
 from acklake.settings.section import Place, Section
 from acklake.settings.variables import refuse_unknown_variables, variable_source
@@ -129,6 +129,9 @@ class Settings(BaseSettings):
     mail: Mail = Mail()
     webhook: Webhook = Webhook()
     slack: Webhook = Webhook()
+    alertmanager: Webhook = Webhook()
+    pagerduty: PagerDuty = PagerDuty()
+    routes: list[Route] = Field(default_factory=list)
     alerts: Alerts = Alerts()
     report: Report = Report()
     metrics: Metrics = Metrics()
@@ -141,6 +144,14 @@ class Settings(BaseSettings):
     sweep: Sweep = Sweep()
     drills: Drills = Drills()
     retention: Retention = Retention()
+
+    @model_validator(mode="after")
+    def _has_whole_channels(self) -> "Settings":
+        if bool(self.mail.host) != bool(self.mail.recipients or any(route.mail for route in self.routes)):
+            raise ValueError("mail needs both a host and recipients (to, clusters, or a route's mail)")
+        if len({route.name for route in self.routes}) < len(self.routes):
+            raise ValueError("each of the routes needs a name of its own")
+        return self
 
     @classmethod
     def settings_customise_sources(
@@ -169,7 +180,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         problem = (
             "no such setting" if first["type"] == "extra_forbidden" else first["msg"].removeprefix("Value error, ")
         )
-        raise AcklakeError(f"Setting {name}: {problem}. Correct it in {path} or its ACKLAKE_* variable.") from None
+        subject = f"Setting {name}" if name else "Settings"
+        raise AcklakeError(f"{subject}: {problem}. Correct it in {path} or its ACKLAKE_* variable.") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from acklake.model.catalogue import STANDING_RULES
 from acklake.settings.section import Place, Section
 
+HOOKS = ("webhook", "slack", "alertmanager", "pagerduty")
 PORTS = {"none": 25, "starttls": 587, "tls": 465}
 BARE_ADDRESS = r"[A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+@[A-Za-z0-9.-]+"
 
@@ -25,7 +26,7 @@ def _listed(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def _web_address(text: str) -> str:
+def web_address(text: str) -> str:
     # The message must not quote the value: a webhook's URL is its password.
     try:
         parts = urlsplit(text)
@@ -38,12 +39,15 @@ def _web_address(text: str) -> str:
 
 
 def _secret_web_address(url: SecretStr) -> SecretStr:
-    _web_address(url.get_secret_value())
+    if not url.get_secret_value().startswith(("env://", "file://")):
+        web_address(url.get_secret_value())
     return url
 
 
 Address = Annotated[str, AfterValidator(_address)]
 Addresses = Annotated[list[Address], BeforeValidator(_listed)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_web_address)]
+Level = Literal["warning", "critical"]
 
 
 class Mail(Section):
@@ -68,9 +72,7 @@ class Mail(Section):
         return values
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Mail":
-        if bool(self.host) != bool(self.recipients):
-            raise ValueError("mail needs both a host and recipients (to, or clusters)")
+    def _keeps_the_password(self) -> "Mail":
         if self.user and self.security == "none" and self.host not in ("localhost", "127.0.0.1", "::1"):
             raise ValueError("the password would cross the network in the clear, so set security to starttls or tls")
         return self
@@ -90,13 +92,47 @@ class Mail(Section):
 
 
 class Webhook(Section):
-    url: Annotated[SecretStr, AfterValidator(_secret_web_address)] | None = None
+    url: SecretUrl | None = None
     token: SecretStr | None = None  # sent as a bearer token
     timeout_s: float = Field(15, gt=0)
 
+    @property
+    def is_set(self) -> bool:
+        return bool(self.url)
+
+
+class PagerDuty(Webhook):
+    url: SecretUrl | None = SecretStr("https://events.pagerduty.com/v2/enqueue")
+    routing_key: SecretStr | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.routing_key)
+
+
+class Route(Section):
+    """Channels that hear only of what the shell-style patterns match."""
+
+    name: str = Field(pattern=r"^[\w-]+$")  # its channels' deliveries are kept under it
+    cluster: str = "*"
+    account: str = "*"
+    stream: str = "*"
+    level: Level | None = None  # in place of alerts.level
+    mail: Addresses = []
+    webhook: Webhook = Webhook()
+    slack: Webhook = Webhook()
+    alertmanager: Webhook = Webhook()
+    pagerduty: PagerDuty = PagerDuty()
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> "Route":
+        if not (self.mail or any(getattr(self, kind).is_set for kind in HOOKS)):
+            raise ValueError(f"a route needs a channel: mail, {', '.join(HOOKS)}")
+        return self
+
 
 class Alerts(Section):
-    level: Literal["warning", "critical"] = "warning"
+    level: Level = "warning"
     # These describe settings, not events, so their warnings wait for the report.
     report_only: list[str] = Field(default_factory=lambda: list(STANDING_RULES))
 
@@ -104,9 +140,10 @@ class Alerts(Section):
 class Report(Section):
     schedule: str = "12 7 * * *"  # cron, in UTC
     days: int = Field(1, ge=1, le=366)
-    dashboard_url: Annotated[Place, AfterValidator(_web_address)] | None = None
+    dashboard_url: Annotated[Place, AfterValidator(web_address)] | None = None
     queries: dict[str, str] = Field(default_factory=dict)  # offered on the SQL page, by title
 
 
 class Metrics(Section):
     file: Path | None = None
+    most_series: int = Field(500, ge=0)  # for each metric that is per incident or per stream

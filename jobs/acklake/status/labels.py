@@ -11,6 +11,7 @@ from acklake.lake.reader import Row
 from acklake.model.catalogue import rules
 from acklake.text.words import UNKNOWN, counted, moment, number, plain, subject
 
+STANDING_RISK = "standing risk"
 # Each level's ink, and the wash behind it.
 TONES = {
     "ok": ("#16794c", "#e6f5ec"),
@@ -69,6 +70,10 @@ def extent(row: Measured) -> str | None:
         until = row.window_to + timedelta(microseconds=999_999)  # whole seconds must not narrow it
         parts.append(f"What was published from {moment(row.window_from)} to {moment(until)} may also be gone.")
     return " ".join(parts) or None
+
+
+def signed(note: str, author: str | None) -> str:
+    return f"{note} ({author})" if author else note
 
 
 def one_line(text: Any, longest: int = 400) -> str:

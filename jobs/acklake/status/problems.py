@@ -24,7 +24,9 @@ WHERE NOT i.is_drill
 """
 SILENCED = """
 SELECT subject, max(expires_at) FROM (SELECT unnest($subjects::VARCHAR[]) AS subject), silences
-WHERE expires_at > now() AND regexp_matches(subject, pattern) GROUP BY subject
+WHERE expires_at > now() AND coalesce(starts_at <= now(), true) AND servers_pattern IS NULL
+    AND regexp_matches(subject, pattern)
+GROUP BY subject
 """
 ONLY_BACKFILLED = f"SELECT cluster FROM captures GROUP BY cluster HAVING bool_and({is_backfill_sql()})"
 CHECK_PREFIX = "check-"
@@ -56,6 +58,7 @@ class Problem:
     opened_at: datetime | None = None
     resolved_at: datetime | None = None
     resolution_note: str | None = None
+    resolved_by: str | None = None
     account_id: str | None = None
     is_lower_bound: bool = False
     window_from: datetime | None = None

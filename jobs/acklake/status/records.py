@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from acklake.lake.reader import Row
-from acklake.model.catalogue import STANDING_RULES
-from acklake.status.labels import extent
+from acklake.model.catalogue import STANDING_RULES, rules
+from acklake.status.labels import STANDING_RISK, extent, signed
 from acklake.status.verdict import Verdict, worst
+from acklake.text.words import counted, moment
 
 Record = TypeVar("Record")
 URGENCY = ("critical", "unknown", "warning", "info", "ok")
@@ -50,6 +51,12 @@ class Incident:
     window_from: datetime | None
     window_to: datetime | None
     waits_for_report: bool
+    resolved_by: str | None
+    silenced_by: str | None
+    risk_size: int | None
+    acceptance_reason: str | None
+    accepted_by: str | None
+    accepted_up_to: int | None
     level: str | None  # what it counts for in the verdict. None if it is closed or silenced, or fails no suite
     why_no_level: str
 
@@ -58,7 +65,29 @@ class Incident:
         """Its level, or why it has none."""
         if self.resolved_at or self.is_drill:
             return "resolved" if self.resolved_at else "drill"
-        return self.level or ("silenced" if self.silenced_until else self.why_no_level)
+        if self.level:
+            return STANDING_RISK if self.is_standing and self.level == "warning" else self.level
+        return "silenced" if self.silenced_until else "accepted" if self.acceptance_reason else self.why_no_level
+
+    @property
+    def decisions(self) -> list[str]:
+        """What people have said of it."""
+        said = (
+            ("Closed by hand", self.resolution_note, self.resolved_by),
+            (f"Silenced until {moment(self.silenced_until)}", self.silence_reason, self.silenced_by),
+            (f"Accepted up to {self.risk_text(self.accepted_up_to)}", self.acceptance_reason, self.accepted_by),
+        )
+        return [f"{what}: {signed(note, author)}" for what, note, author in said if note]
+
+    def risk_text(self, size: int | None) -> str:
+        return counted(size or 0, "known bug" if self.rule == "known_bug" else "message")
+
+    @property
+    def next_step(self) -> str | None:
+        """Of a standing risk that counts."""
+        accept = f"Or accept it: acklake accept {self.incident_id} --reason TEXT"
+        step = rules()[self.rule].next_step if self.label == STANDING_RISK else None
+        return step and f"{step} {accept}"
 
     @property
     def tone(self) -> str:
@@ -71,8 +100,8 @@ class Incident:
 
     @property
     def is_standing(self) -> bool:
-        """It describes a setting that is within its budget, so lists give it less room."""
-        return self.rule in STANDING_RULES and not self.resolved_at and self.level != "critical"
+        """It describes the set-up, and breaks no budget. Lists show it apart from the incidents."""
+        return self.rule in STANDING_RULES and not self.resolved_at and (self.level or self.severity) != "critical"
 
 
 @dataclass(frozen=True)
@@ -107,7 +136,15 @@ class Finding:
 
     @property
     def label(self) -> str:
-        return self.severity
+        return STANDING_RISK if self.is_standing and self.severity == "warning" else self.severity
+
+    @property
+    def is_standing(self) -> bool:
+        return self.rule in STANDING_RULES and not self.resolved_at and self.severity != "critical"
+
+    @property
+    def next_step(self) -> str | None:
+        return rules()[self.rule].next_step if self.label == STANDING_RISK else None
 
     @property
     def extent(self) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from acklake.lake.reader import Row
 from acklake.status import queries
-from acklake.status.labels import bounded, duration, percent
+from acklake.status.labels import STANDING_RISK, bounded, duration, percent
 from acklake.status.scope import Query, Scope
 from acklake.status.verdict import LEVELS, Verdict, failure_text
 from acklake.text.words import counted, number
@@ -134,6 +134,8 @@ def headline(verdict: Verdict, labels: Sequence[str]) -> str:
     """What follows the verdict's own word. `labels` are those of the incidents or the findings."""
     facts = [f"{labels.count('critical'):,} critical"] if "critical" in labels else []
     facts += [counted(labels.count("warning"), "warning")] if "warning" in labels else []
+    if risks := labels.count(STANDING_RISK):
+        facts += [*([] if facts else ["no incident"]), counted(risks, STANDING_RISK)]
     if not verdict.clusters:
         if verdict.drills or (verdict.fault_runs and not facts):
             facts.append("no cluster is watched, so this is the result of tests")
@@ -150,6 +152,8 @@ def headline(verdict: Verdict, labels: Sequence[str]) -> str:
         facts.append("a suite fails")
     if silenced := labels.count("silenced"):
         facts.append(f"{silenced:,} silenced")
+    if accepted := labels.count("accepted"):
+        facts.append(counted(accepted, "accepted risk"))
     if fresh:
         answered, servers = sum(row.answered for row in fresh), sum(row.servers for row in fresh)
         facts.append(f"{answered:,} of {counted(servers, 'server')} seen")

@@ -37,10 +37,9 @@ class Description:
     def times(self) -> str:
         incident = self.incident
         labelled = {"last good": incident.last_good_at, "opened": incident.opened_at, "resolved": incident.resolved_at}
-        labelled["silenced until"] = incident.silenced_until
         times = [f"{label} {moment(at)}" for label, at in labelled.items() if at]
-        notes = [note for note in (incident.resolution_note, incident.silence_reason) if note]
-        return ", ".join([*(times or ["undated"]), *notes, *([] if incident.resolved_at else ["still open"])])
+        state = ", ".join([*(times or ["undated"]), *([] if incident.resolved_at else ["still open"])])
+        return ". ".join([state, *incident.decisions])
 
     @property
     def replicas(self) -> list[ReplicaLine]:
