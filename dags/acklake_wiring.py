@@ -52,7 +52,13 @@ def tell_someone(context: Context) -> None:
     instance, error = context["ti"], context.get("exception")
     cause = str(error) if isinstance(error, Failed) else f"{type(error).__name__}; see the task's log"
     what = f"The task {instance.task_id} of {instance.dag_id} failed: {cause}"
-    _ask({"task": "tell_failure", "arguments": [what], "connections": connections})
+    _ask(
+        {
+            "task": "tell_failure",
+            "arguments": [what, instance.dag_id == "acklake_processing"],
+            "connections": connections,
+        }
+    )
 
 
 def dag_options(*, timeout: timedelta, retries: int, retry_delay: timedelta) -> dict[str, Any]:

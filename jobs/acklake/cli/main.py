@@ -4,17 +4,16 @@ import atexit
 import io
 import logging
 import os
-import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from acklake.cli import backfill, drill, evidence, forget, incidents, lake, operations, publishing, watch
+from acklake.cli import backfill, drill, evidence, forget, incidents, lake, operations, publishing, serve, watch
+from acklake.cli.log import StandardError
 from acklake.errors import AcklakeError
-from acklake.text.logins import HIDDEN, login_in
 
 log = logging.getLogger("acklake")
 
@@ -24,10 +23,11 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 for command in (
-    *(lake.demo, evidence.check, watch.watch, evidence.collect, evidence.import_, backfill.backfill),
+    *(lake.demo, evidence.check, serve.serve, watch.watch, evidence.collect, evidence.import_, backfill.backfill),
     *(lake.run, lake.status, lake.sql),
     *(publishing.report, publishing.dashboard, publishing.metrics, publishing.catalog),
-    *(incidents.explain, incidents.resolve, incidents.silence, forget.forget, lake.rebuild, drill.drill),
+    *(incidents.explain, incidents.resolve, incidents.accept, incidents.silence),
+    *(forget.forget, lake.rebuild, drill.drill),
     *(operations.sweep, operations.maintain, operations.doctor),
 ):
     app.command(command.__name__.rstrip("_"))(command)
@@ -50,28 +50,10 @@ def _common(
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 
-class _StandardError(logging.Handler):
-    """Hides the logins in given addresses, whoever quotes them: the parser of flags, a library, a traceback."""
-
-    def __init__(self, given: Iterable[str]) -> None:
-        super().__init__()
-        logins = filter(None, (login_in(re.sub(r"^--[\w-]+=|^-s(?=.)", "", text)) for text in given))
-        forms = {form for login in logins for form in (login, repr(login)[1:-1], re.sub("/+", "/", login))}
-        self._logins = sorted(forms | {" ".join(form.split()) for form in forms}, key=len, reverse=True)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from acklake.text.words import plain
-
-        text = self.format(record)
-        for login in self._logins:
-            text = text.replace(f"{login}@", f"{HIDDEN}@")
-        print(plain(text), file=sys.stderr)
-
-
 def execute(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit code."""
     variables = [value for name, value in os.environ.items() if name.startswith(("NATS_", "AWS_ENDPOINT_URL"))]
-    log.handlers, log.propagate = [_StandardError([*arguments, *variables])], False
+    log.handlers, log.propagate = [StandardError([*arguments, *variables])], False
     try:
         return int(app(list(arguments), prog_name="acklake", standalone_mode=False) or 0)
     except typer.TyperException as error:

@@ -57,20 +57,32 @@ def watch(
 
 
 def _print(landed: "Landed", urgent: bool, output: Format) -> None:
-    from acklake.capture.clusters.attendance import attendance
-    from acklake.text.words import counted, plain
+    from acklake.text.words import plain
 
-    manifest, seen = landed.manifest, attendance(landed.servers)
+    manifest = landed.manifest
     if output is Format.JSON:
         fields = manifest.model_dump(mode="json", include={"capture_id", "kind", "cluster", "captured_at"})
         print(json.dumps(fields | {"is_new": landed.is_new, "is_urgent": urgent}), flush=True)
     else:
-        answered = f"{seen.answered} of {counted(seen.expected, 'server')} answered"
         what = "an urgent capture, for `acklake run` to judge" if urgent else "a capture"
-        line = f"{manifest.captured_at:%Y-%m-%d %H:%M:%S} UTC {manifest.cluster}: {answered}. Added {what}."
+        line = f"{manifest.captured_at:%Y-%m-%d %H:%M:%S} UTC {who_answered(landed)}. Added {what}."
         print(plain(line), flush=True)
-    if seen.absence:
-        log.warning("%s: %s", manifest.cluster, seen.absence)
+    warn_of_gaps(landed)
+
+
+def who_answered(landed: "Landed") -> str:
+    from acklake.capture.clusters.attendance import attendance
+    from acklake.text.words import counted
+
+    seen = attendance(landed.servers)
+    return f"{landed.manifest.cluster}: {seen.answered} of {counted(seen.expected, 'server')} answered"
+
+
+def warn_of_gaps(landed: "Landed") -> None:
+    from acklake.capture.clusters.attendance import attendance
+
+    if absence := attendance(landed.servers).absence:
+        log.warning("%s: %s", landed.manifest.cluster, absence)
     for server in (server for server in landed.servers if server.error):
         log.warning("%s is recorded as %s: %s", server.server, "partial" if server.jsz else "silent", server.error)
     for account, reason in sorted({(r.account, r.reason) for r in landed.readings if r.outcome == "failed"}):

@@ -38,10 +38,12 @@ def watch(
     for_s: float | None = None,
     on_landed: OnLanded = lambda landed, urgent: None,
     stop: threading.Event | None = None,
+    on_tick: Callable[[], object] = lambda: None,
 ) -> None:
     """Until `for_s` is over or `stop` is set, which SIGTERM and SIGINT do if this is the main thread.
 
     `on_landed(landed, urgent)` is called for each capture, on other threads but never twice at once.
+    `on_tick` is called several times a second while a watcher is between two captures.
     """
     stopping, one_at_a_time = stop or threading.Event(), threading.Lock()
     end = time.monotonic() + (math.inf if for_s is None else for_s)
@@ -54,13 +56,14 @@ def watch(
                 log.debug("Passing on a capture failed", exc_info=True)
                 log.warning("A capture has landed, but passing that on failed (%s).", type(error).__name__)
 
+    def should_stop() -> bool:
+        on_tick()
+        return stopping.is_set() or time.monotonic() >= end
+
     async def watch_all() -> None:
         keepers = [_LakeKeeper(settings, target, tell) for target in targets]
         watchers = [Watcher(each.target.name, each.target.cluster, settings.watch, each) for each in keepers]
-        runs = [
-            asyncio.create_task(watcher.run(lambda: stopping.is_set() or time.monotonic() >= end))
-            for watcher in watchers
-        ]
+        runs = [asyncio.create_task(watcher.run(should_stop)) for watcher in watchers]
         await asyncio.wait(runs, return_when=asyncio.FIRST_EXCEPTION)
         if not all(run.done() for run in runs):
             stopping.set()

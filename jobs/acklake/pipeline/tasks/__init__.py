@@ -1,1 +1,1 @@
-"""What the tasks of the DAGs do. Nothing here imports Airflow, which may be in another Python."""
+"""What the tasks of the DAGs and of `serve` do. Nothing here imports Airflow, which may be in another Python."""

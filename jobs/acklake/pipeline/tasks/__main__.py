@@ -1,4 +1,4 @@
-"""For an Airflow in another Python: `python -m acklake.pipeline.tasks REPLY_FILE`, with the request on its input."""
+"""A task in a process of its own: `python -m acklake.pipeline.tasks REPLY_FILE`, with the request on its input."""
 
 import atexit
 import json
@@ -12,8 +12,9 @@ from acklake.pipeline.tasks.answers import answer
 
 
 def main() -> None:
-    logging.basicConfig(stream=sys.stdout, format="%(message)s")
-    logging.getLogger("acklake").setLevel(logging.INFO)
+    log = logging.getLogger("acklake")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
+    log.setLevel(logging.INFO)
     code = 0
     try:
         Path(sys.argv[1]).write_text(json.dumps(answer(json.load(sys.stdin))))

@@ -1,5 +1,6 @@
-"""What each task of the DAGs does. Requests and replies are plain JSON."""
+"""What each task of the DAGs and of `serve` does. Requests and replies are plain JSON."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -9,6 +10,8 @@ from typing import Any
 
 from acklake.errors import AcklakeError, PartlyDone
 from acklake.settings import Settings, load_settings
+
+log = logging.getLogger(__name__)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +23,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         settings_for = partial(_connected, settings, request["connections"])
         # The connection may be what is broken, and mail does not need it.
         with suppress(*([Exception] if task == "tell_failure" else [])):
-            settings = settings_for(None)
+            settings = settings if request["connections"] is None else settings_for(None)
         extras = [settings_for] if task in ("collect", "watch") else []
         return {"result": TASKS[task](settings, *extras, *request["arguments"])}
     except AcklakeError as error:
@@ -97,17 +100,37 @@ def _notify(settings: Settings) -> None:
     after_run(settings)
 
 
+def _metrics(settings: Settings) -> str:
+    from acklake.pipeline.notify import metrics
+
+    return metrics(settings)
+
+
+def _process(settings: Settings) -> str:
+    """The three in one process, since a start costs more than a run that finds nothing new."""
+    if added := _run(settings):
+        log.info("Captures added to the tables: %s", added)
+    _notify(settings)
+    return _metrics(settings)
+
+
 def _maintain(settings: Settings) -> dict[str, int]:
     from acklake.pipeline.maintain import maintain
+    from acklake.pipeline.tasks.chores import mark_done
 
-    return asdict(maintain(settings))
+    done = maintain(settings)
+    mark_done(settings, "maintain")
+    return asdict(done)
 
 
 def _report(settings: Settings) -> list[str] | None:
     """None if no mail server is configured."""
     from acklake.pipeline.publish import send_report
+    from acklake.pipeline.tasks.chores import mark_done
 
-    return send_report(settings) if settings.mail.host else None
+    recipients = send_report(settings) if settings.mail.recipients else None
+    mark_done(settings, "report")
+    return recipients
 
 
 def _drill(settings: Settings, scenario: str) -> list[str]:
@@ -119,13 +142,16 @@ def _drill(settings: Settings, scenario: str) -> list[str]:
     return [each.run_id for each in outcome.drilled]
 
 
-def _tell_failure(settings: Settings, what: str) -> None:
+def _tell_failure(settings: Settings, what: str, is_a_run: bool) -> None:
     from acklake.pipeline.notify import pipeline_failed
 
-    pipeline_failed(settings, what)
+    pipeline_failed(settings, what, is_a_run=is_a_run)
 
 
 TASKS: dict[str, Callable[..., Any]] = {
     task.__name__.lstrip("_"): task
-    for task in (_watch, _wait, _collect, _sweep, _run, _notify, _maintain, _report, _drill, _tell_failure)
+    for task in (
+        *(_watch, _wait, _collect, _sweep, _run, _notify, _metrics, _process),
+        *(_maintain, _report, _drill, _tell_failure),
+    )
 }
