@@ -35,3 +35,6 @@ from_go prometheus-nats-exporter github.com/nats-io/prometheus-nats-exporter@v0.
 from_conda_forge weed seaweedfs=4.18
 from_conda_forge mailpit mailpit
 from_conda_forge jq jq
+from_conda_forge helm kubernetes-helm
+from_conda_forge kube-apiserver kubernetes-server
+from_conda_forge etcd etcd

@@ -35,10 +35,11 @@ def test_nats_accepts_the_compose_files_configuration():
     )
 
 
-def test_the_image_is_built_from_files_that_exist_and_are_let_in():
-    copies = re.findall(r"^COPY \S+ (.+) \S+$", (ROOT / "infra" / "Dockerfile").read_text(), re.MULTILINE)
+@pytest.mark.parametrize("file", ["Dockerfile", "serve.Dockerfile"])
+def test_the_image_is_built_from_files_that_exist_and_are_let_in(file):
+    copies = re.findall(r"^COPY (?:--chown\S+ )?(\w.+) \S+$", (ROOT / "infra" / file).read_text(), re.MULTILINE)
     copied = {name for line in copies for name in line.split()}
-    assert copied == set(re.findall(r"^!(.+)", (ROOT / "infra" / "Dockerfile.dockerignore").read_text(), re.MULTILINE))
+    assert copied == set(re.findall(r"^!(.+)", (ROOT / "infra" / f"{file}.dockerignore").read_text(), re.MULTILINE))
     assert all((ROOT / name).exists() for name in copied)
 
 
