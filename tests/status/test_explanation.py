@@ -196,7 +196,7 @@ def test_the_seconds_around_a_cut_are_drawn():
     layers = seconds_chart(explanation.seconds).to_dict(validate=False)["layer"]
     assert [layer["mark"]["text"] for layer in layers if "text" in layer["mark"]] == [
         "outage",
-        "900 to 999, given out twice",
+        ["900 to 999", "given out twice"],
     ]
 
 

@@ -17,7 +17,7 @@ def seconds_chart(seconds: Seconds) -> Any:
     y = alt.Y(
         "last_seq:Q",
         title=None,
-        scale=alt.Scale(zero=False, nice=False, padding=24),
+        scale=alt.Scale(zero=False, nice=False, padding=38),
         axis=alt.Axis(format=",d", tickCount=5, tickMinStep=1, minExtent=40),
     )
     layers = [*_outages(seconds, x), *_lost_range(seconds, y), *_tips(seconds, x, y), *_range_label(seconds, y)]
@@ -68,4 +68,5 @@ def _range_label(seconds: Seconds, y: alt.Y) -> list[Any]:
         return []
     style: dict[str, Any] = {"color": TONES["critical"][0], "fontSize": 12, "fontWeight": 600, "align": "left"}
     label = alt.Chart(inline([{"last_seq": seconds.lost[1] + 0.5}]))
-    return [label.mark_text(text=seconds.lost_in_words, x=6, dy=-9, **style).encode(y=y)]
+    lines = seconds.lost_in_words.split(", ")  # on a phone, one line would be cut inside a number
+    return [label.mark_text(text=lines, x=6, dy=-24, lineHeight=15, **style).encode(y=y)]

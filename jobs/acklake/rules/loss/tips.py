@@ -36,10 +36,10 @@ def rolled_back_while_watched(stream: Stream) -> Iterator[Finding]:
         return
     first, last, lowest = rollback.from_seq, rollback.to_seq, min(rollback.lost_from.values())
     window = published(stream, lowest, last)
-    fate = "have been given to other messages" if rollback.is_reused else "are gone, and will be given out again"
+    fate = "the stream has begun to reuse them" if rollback.is_reused else "will be given out again"
     summary = (
         f"{stream.name} lost at least {counted(last - first + 1, 'acknowledged message')} on {AT_FAULT}"
-        f"{window.in_words}: sequences {first:,} to {last:,} {fate}."
+        f"{window.in_words}: sequences {first:,} to {last:,} are gone, and {fate}."
     )
     if lowest < first:
         worst = listed(server for server, seq in rollback.lost_from.items() if seq == lowest)
