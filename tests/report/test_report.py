@@ -76,7 +76,7 @@ def test_the_daily_mail_arrives_with_its_charts(mailpit, tmp_path, monkeypatch):
     assert mail.get_body(["plain"]).get_content().startswith("CRITICAL: 3 critical, ")
     assert not re.search("<style|<script|<link| class=", page)
     headings = re.findall(r"<h2[^>]*>(\w+)", page)
-    assert headings == ["New", "Still", "Resolved", "Exposure", "Coverage", "Trend", "Suites"]
+    assert headings == ["New", "Still", "Resolved", "Exposure", "Upgrades", "Coverage", "Trend", "Suites"]
 
 
 def test_each_recipient_gets_only_their_clusters_and_one_failure_stops_no_other(mailpit, tmp_path):
