@@ -1,5 +1,6 @@
 """Commits to one table, with a paused writer or a compaction between them."""
 
+import json
 import random
 from datetime import date
 from pathlib import Path
@@ -13,8 +14,10 @@ from acklake.lake.head import read_head
 from acklake.lake.lease import leased
 from acklake.lake.spark import transaction
 from acklake.lake.spark.frames import table_frame
+from acklake.lake.spark.session import start_spark
 from acklake.lake.spark.transaction import Change, Transaction
 from acklake.lake.storage import vacuum
+from acklake.settings import load_settings
 from tests.support.command import run_command, sql
 from tests.support.lakes import storage_of
 
@@ -64,7 +67,11 @@ def test_a_tables_tiny_files_are_merged_now_and_then(spark, monkeypatch):
     assert sorted(row["line"] for row in sql("lake", "FROM rejects")) == [0, 1, 2, 3, 4]
 
 
-def test_after_maintenance_every_day_is_sorted_by_stream_and_merged_days_are_left_alone(spark):
+def test_after_maintenance_every_day_is_sorted_by_stream_and_merged_days_are_left_alone(spark, monkeypatch):
+    # These rows are nearly all null, and so pass for small input, which Spark would interpret for many minutes.
+    compiled = {"spark.sql.codegen.factoryMode": "FALLBACK"}
+    monkeypatch.setenv("ACKLAKE_SPARK_CONF", json.dumps(compiled))
+    start_spark(load_settings(), None)
     storage, merged, scattered = storage_of("lake"), date(2026, 1, 1), date(2026, 1, 2)
 
     def capture(day):
