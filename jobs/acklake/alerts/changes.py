@@ -113,10 +113,10 @@ def _worsenings(told: Row, problem: Problem) -> Iterator[str]:
         yield f"it grew from {told['messages']:,} to {bounded(problem.messages, problem.is_lower_bound)} messages"
 
 
-def worst_told(change: Change) -> Row:
+def worst_told(change: Change, told: Row | None) -> Row:
     """The high-water marks to record, so that a figure which goes down and up again is not news twice."""
     now = change.problem
-    before = record(Problem, change.told) if change.told else now
+    before = record(Problem, told) if told else now
     return {
         "level": worst([now.level, before.level]),
         "certainty": "proven" if before.certainty == "proven" else now.certainty,

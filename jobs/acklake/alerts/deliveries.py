@@ -60,7 +60,7 @@ class Deliveries:
             "incident_id": change.problem.incident_id,
             "summary": change.problem.summary,
             **change.problem.about,
-            **worst_told(change),
+            **worst_told(change, self._unclosed.get(place)),
         }
         put_state(self._store, KIND, _name(*place, number, OWED if error else change.kind), fields)
         if not error and self._last.get(place) == (number, OWED):

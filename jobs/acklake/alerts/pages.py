@@ -44,7 +44,7 @@ def notice_page(alert: Alert) -> Page:
 def change_page(alert: Alert, change: Change) -> Page:
     problem = change.problem
     is_over = change.kind == "resolved" or problem.silenced_until
-    told: Row = {**problem.about, **worst_told(change)}
+    told: Row = {**problem.about, **worst_told(change, change.told)}
     if change.told and change.kind in (UNCHANGED, "resolved"):  # it keeps the labels that it has
         told = change.told
     silenced = problem.silenced_until and "It is silenced in acklake."
