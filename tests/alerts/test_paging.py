@@ -135,6 +135,14 @@ def test_a_page_ends_when_its_incident_no_longer_counts(lake, hook):
     assert [action for action, _, _ in events(hook)] == ["trigger", "resolve", "trigger"]
 
 
+def test_a_suite_that_crashes_ends_no_page(lake, hook):
+    lake.incident()
+    run(lake, **pagerduty(hook))
+    lake.validate({"verdict": "unknown", "error": "No such column"}, levels={"replica_divergence": "ok"})
+    notify.after_run(Settings(lake=lake.write(Path("lake")), **pagerduty(hook)))
+    assert [action for action, key, _ in events(hook) if key == "acklake-000000000001"] == ["trigger"]
+
+
 def test_pagerduty_keeps_one_key_though_a_late_capture_changes_the_id(lake, hook):
     incident = lake.incident(severity="warning")
     for change in ({}, {}, {"severity": "critical", "incident_id": "moved"}, {"resolved_at": ago(seconds=0)}, {}):

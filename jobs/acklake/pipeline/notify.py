@@ -144,9 +144,12 @@ def _messages(settings: Settings, reader: Reader, deliveries: Deliveries) -> lis
     problems = read_problems(reader, settings, read_verdict(reader, settings))
     channels: dict[object, list[Channel]] = defaultdict(list)
     messages = {}
+    # An incident whose suite has crashed has no level, and that is no reason to end its page.
+    has_crashed = any(problem.has_crashed for problem in problems.values())
     for channel in channels_of(settings):
         changes = changes_for(problems, deliveries.threads(channel.name), channel.wants)
-        changes = list(map(for_a_pager, changes)) if channel.is_pager else changes
+        if channel.is_pager and not has_crashed:
+            changes = list(map(for_a_pager, changes))
         # Alertmanager forgets what it is not told again.
         changes = [change for change in changes if change.kind != UNCHANGED or channel.kind == "alertmanager"]
         if changes:
