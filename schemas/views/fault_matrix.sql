@@ -12,7 +12,8 @@ SELECT
     sum(v.lost_count) AS lost_count,
     sum(v.lost_in_sync_window_count) AS lost_in_sync_window_count,
     sum(v.lost_outside_sync_window_count) AS lost_outside_sync_window_count,
-    sum(v.diverged_count) AS diverged_count
+    sum(v.diverged_count) AS diverged_count,
+    list_sort(list(r.run_id)) AS run_ids
 FROM fault_runs AS r
 INNER JOIN run_verdicts AS v ON v.run_id = r.run_id
 LEFT JOIN drills AS d ON d.run_id = r.run_id

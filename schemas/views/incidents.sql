@@ -1,5 +1,6 @@
--- The stored incidents, with what people decided: `resolution_note` and `resolved_by`; `silenced_until`, `silence_reason`
--- and `silenced_by`; `acceptance_reason`, `accepted_by` and `accepted_up_to`. A standing risk's `risk_size` is its
+-- The stored incidents, with what people decided: `resolution_note`, `resolved_by` and `is_not_a_loss`;
+-- `silenced_until`, `silence_reason` and `silenced_by`; `acceptance_reason`, `accepted_by` and `accepted_up_to`.
+-- A standing risk's `risk_size` is its
 -- messages at risk, or its number of known bugs, and it is accepted only while that is within `accepted_up_to`.
 -- Those of drills are here, marked `is_drill`, and in no view that is built on this one.
 WITH muted AS (
@@ -42,7 +43,8 @@ SELECT
     coalesce(i.is_lower_bound, i.is_loss AND i.rule IN ('sequence_regression', 'stream_vanished'), false) AS is_lower_bound,
     i.window_from, i.window_to, coalesce(i.waits_for_report, false) AS waits_for_report,
     r.resolved_by, muted.silenced_by,
-    i.risk_size, a.reason AS acceptance_reason, a.accepted_by, a.up_to AS accepted_up_to
+    i.risk_size, a.reason AS acceptance_reason, a.accepted_by, a.up_to AS accepted_up_to,
+    coalesce(r.is_not_a_loss, false) AS is_not_a_loss
 FROM sized AS i
 LEFT JOIN acceptances AS a
     ON a.incident_id = i.incident_id AND i.severity <> 'critical' AND coalesce(i.risk_size, 0) <= a.up_to

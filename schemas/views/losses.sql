@@ -1,9 +1,10 @@
--- The incidents in which a stream lost messages. One that was closed by hand still counts. One whose messages came
--- back does not. A loss that several rules see counts once, by the incident that has most messages.
+-- The incidents in which a stream lost messages. One that was closed by hand still counts, unless as not a loss.
+-- One whose messages came back does not. A loss that several rules see counts once, by the incident that has most messages.
 -- With `is_lower_bound`, at least that many were lost, and what was published in the window may also be gone.
 WITH seen AS (
     SELECT * FROM incidents
-    WHERE is_loss AND NOT is_drill AND incident_id IN (SELECT incident_id FROM stored_incidents WHERE resolved_at IS NULL)
+    WHERE is_loss AND NOT is_not_a_loss AND NOT is_drill
+        AND incident_id IN (SELECT incident_id FROM stored_incidents WHERE resolved_at IS NULL)
         AND rule IN (
             'sequence_regression', 'stream_vanished', 'acked_loss', 'unexplained_removal', 'corrupt_record', 'truncated_block'
         )
@@ -24,6 +25,6 @@ outdone AS (
 )
 SELECT
     incident_id, opened_at, cluster, account, stream, rule, certainty, from_seq, to_seq, messages,
-    account_id, is_lower_bound, window_from, window_to
+    account_id, is_lower_bound, window_from, window_to, resolved_at
 FROM seen
 WHERE incident_id NOT IN (SELECT incident_id FROM outdone)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from acklake.dashboard import stream
 from acklake.status import queries
+from acklake.status.figures.stream_history import REPLICAS, about
 from acklake.status.labels import account_names
 from acklake.status.scope import Scope
 from tests.support.made_up import MadeUpLake, ago
@@ -39,7 +39,7 @@ def test_each_account_has_one_stream_with_its_own_rows(lake, scope):
     reader = lake.reader()
     streams = queries.streams(scope).rows(reader)
     assert account_names(streams) == {"A": "APP (A)", "B": "APP (B)"}
-    drawn = [[row["last_seq"] for row in stream._about(scope, each, stream.REPLICAS).rows(reader)] for each in streams]
+    drawn = [[row["last_seq"] for row in about(scope, each, REPLICAS).rows(reader)] for each in streams]
     assert drawn == [[100, 100], [7, 7]]
     assert [row["open_count"] for row in streams] == [2, 2]
 

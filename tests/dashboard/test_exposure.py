@@ -2,8 +2,9 @@
 
 import pytest
 
-from acklake.dashboard.exposure import _by_interval
-from acklake.status.scope import Scope
+from acklake.dashboard.exposure import by_interval, seconds_of
+from acklake.status.figures.exposure import read_exposure
+from acklake.status.scope import Scope, asking
 from tests.support.made_up import MadeUpLake, ago
 
 
@@ -26,6 +27,20 @@ def test_it_gains_only_where_it_helps(interval_s, health, persist_mode, with_10s
     stream |= health
     lake.rows["server_states"][0]["sync_interval_s"] = interval_s
     lake.rows["replica_sequences"].append(stream | {"server": "n1", "persist_mode": persist_mode})
-    rows = _by_interval(Scope(ago(days=1), ago(seconds=0))).rows(lake.reader())
-    at_risk = {row["name"]: row["at_risk"] for row in rows}
-    assert (at_risk["10s"], at_risk["always"]) == (with_10s, with_always)
+    ask = asking(lake.reader())
+    rows = ask(by_interval(read_exposure(ask, Scope(ago(days=1), ago(seconds=0))), [10, 0]))
+    assert [row["at_risk"] for row in rows] == [with_10s, with_always]
+
+
+def test_an_interval_is_typed_as_in_a_servers_configuration():
+    typed = ("2s", " 2 S", "2", "500ms", "1m30s", "Always", "0s", "soon", "", "999d")
+    assert list(map(seconds_of, typed)) == [2, 2, 2, 0.5, 90, 0, None, None, None, None]
+
+
+def test_it_is_as_of_the_last_of_the_chosen_dates():
+    lake = MadeUpLake()
+    for days, at_risk in ((9, 900), (4, 400)):
+        lake.capture(at=ago(days=days), streams={"ORDERS": at_risk})
+    then, now = (read_exposure(asking(lake.reader()), Scope(ago(days=20), ago(days=days))) for days in (5, 0))
+    assert (then.at_risk, now.at_risk) == (900, 400)
+    assert f"at {ago(days=4):%Y-%m-%d}" in now.tile.label

@@ -3,7 +3,7 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from acklake.dashboard import exposure, fault_tests, incident, overview, quality, stream
+from acklake.dashboard import exposure, fault_tests, incident, overview, quality, slo, stream
 from acklake.dashboard.page import Page
 from acklake.report.digest import read_digest
 from acklake.report.html import report_letter
@@ -60,7 +60,7 @@ def script(show, page):
 )
 def test_nothing_crashes_and_nothing_is_ok(make, verdict, tmp_path):
     page = Page(Settings(lake=make().write(tmp_path / "lake")))
-    for module in (stream, incident, exposure, fault_tests, quality, overview):
+    for module in (stream, incident, exposure, slo, fault_tests, quality, overview):
         app = AppTest.from_function(script, args=(module.show, page), default_timeout=300).run()
         assert not [error.message for error in app.exception], module.__name__
     assert f"<h1>{verdict}: " in app.get("html")[0].proto.body

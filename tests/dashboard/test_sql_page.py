@@ -30,6 +30,10 @@ from tests.support.processes import free_port
         "LOAD httpfs",
         "DELETE FROM silences",
         "SELECT 1; DROP VIEW incidents",
+        "EXPLAIN ANALYZE DELETE FROM silences",
+        "EXPLAIN (ANALYZE) COPY (SELECT 1) TO 'written.csv'",
+        "CREATE TABLE mine AS FROM (PIVOT silences ON rule USING count(*))",
+        "INSERT INTO silences FROM (PIVOT silences ON rule USING count(*))",
     ],
 )
 def test_it_reaches_nothing_but_the_tables(query):
@@ -81,3 +85,29 @@ def test_the_sql_that_a_panel_shows_gives_its_rows():
 def test_csv_keeps_names_from_being_formulas():
     text = as_csv(["=a", "b"], [["=1+1", -5], [" @x", None], ['a,"b"\nc', "+1"]])
     assert list(csv.reader(io.StringIO(text))) == [["'=a", "b"], ["'=1+1", "-5"], ["' @x", ""], ['a,"b"\nc', "'+1"]]
+
+
+def test_explain_and_pivot_only_read():
+    reader = hostile().reader()
+    assert reader.rows("PIVOT (SELECT severity FROM incidents) ON severity USING count(*)") == [{"critical": 1}]
+    assert "PROJECTION" in reader.result("explain SELECT upper(rule) FROM incidents")[1][0][1].upper()
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        (" ", "is empty"),
+        ("-- nothing", "is empty"),
+        ("FROM incident", r"no table or view incident\. Did you mean incidents\?"),
+    ],
+)
+def test_a_slip_is_named(query, said):
+    with pytest.raises(AcklakeError, match=said):
+        MadeUpLake().reader().result(query)
+
+
+def test_times_in_a_list_read_as_times():
+    query = "SELECT [TIMESTAMPTZ '2030-01-31 12:00:00Z'] AS times, {'day': DATE '2030-01-31'} AS named"
+    for text in (as_csv(*MadeUpLake().reader().result(query)), run_command("sql", query).out):
+        assert "[2030-01-31 12:00:00+00:00]" in text
+        assert "{day: 2030-01-31}" in text

@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 from acklake.errors import AcklakeError
+from acklake.lake.known_bugs import known_bugs
 from acklake.pipeline import publish
 from acklake.quality.suites import load_expectations
 from acklake.report.digest import read_digest
 from acklake.report.html import render_report, report_letter
 from acklake.report.mail import compose
 from acklake.settings import Settings
+from acklake.text.quantities import release
 from tests.support.command import run_command
 from tests.support.made_up import HOSTILE, MadeUpLake, ago, crowded, hostile
 
@@ -75,8 +77,8 @@ def test_the_daily_mail_arrives_with_its_charts(mailpit, tmp_path, monkeypatch):
     assert mail["Subject"].startswith("[acklake report] CRITICAL")
     assert mail.get_body(["plain"]).get_content().startswith("CRITICAL: 3 critical, ")
     assert not re.search("<style|<script|<link| class=", page)
-    headings = re.findall(r"<h2[^>]*>(\w+)", page)
-    assert headings == ["New", "Still", "Resolved", "Exposure", "Upgrades", "Coverage", "Trend", "Suites"]
+    headings = list(dict.fromkeys(re.findall(r"<h2[^>]*>(\w+)", page)))
+    assert headings == ["New", "Still", "Resolved", "Durability", "Exposure", "Upgrades", "Coverage", "Trend", "Suites"]
 
 
 def test_each_recipient_gets_only_their_clusters_and_one_failure_stops_no_other(mailpit, tmp_path):
@@ -93,6 +95,37 @@ def test_each_recipient_gets_only_their_clusters_and_one_failure_stops_no_other(
     everything, edge, idle = mailpit.messages()
     assert [mail["Subject"].split()[2] for mail in (everything, edge, idle)] == ["CRITICAL:", "OK:", "UNKNOWN:"]
     assert "payments" not in edge.get_body(["html"]).get_content() + edge.get_body(["plain"]).get_content()
+
+
+def test_a_report_on_one_cluster_goes_only_to_those_who_hear_of_it(mailpit, tmp_path):
+    lake = MadeUpLake()
+    lake.capture("edge")
+    lake.capture("payments")
+    lake.incident(cluster="payments")
+    by_cluster = {"pay*": ["pay@example.com"], "edge": ["edge@example.com"]}
+    mail = mailpit.settings(to="sre@example.com", clusters=by_cluster)
+    settings = Settings(lake=lake.validate().write(tmp_path / "lake"), mail=mail)
+    assert publish.send_report(settings, ("edge",)) == ["sre@example.com", "edge@example.com"]
+    assert {each["Subject"].split()[2] for each in mailpit.messages()} == {"OK:"}
+
+
+def test_the_file_takes_a_cluster():
+    lake = MadeUpLake()
+    lake.capture("edge")
+    lake.capture("payments")
+    lake.incident("sequence_regression", "payments")
+    lake.validate().write(Path("lake"))
+    assert run_command("report", "--cluster", "edge").out.startswith("OK: ")
+    assert "payments" not in Path("report.html").read_text()
+    assert "no cluster egde. It has: edge, payments." in run_command("report", "--cluster", "egde", code=3).err
+
+
+def test_it_names_the_one_version_that_has_every_fix():
+    lake = MadeUpLake()
+    lake.capture(version="2.12.1")
+    (upgrade,) = read_digest(lake.validate().reader(), Settings()).upgrades
+    assert len(upgrade["fixes"]) == sum(bug.affects(release("2.12.1")) for bug in known_bugs())
+    assert not any(bug.affects(release(upgrade["go_to"])) for bug in known_bugs())
 
 
 def test_sending_needs_a_mail_server():
@@ -134,7 +167,7 @@ def test_a_period_in_which_nothing_was_seen_has_no_zeros():
     digest = read_digest(lake.validate().reader(), Settings())
     assert digest.subject == "[acklake report] UNKNOWN: 1 cluster not seen"
     assert (digest.figures.lost_proven, digest.figures.opened, digest.figures.seen_share) == (None, None, 0)
-    assert digest.figures.loss_level != "ok"
+    assert digest.standing.tiles[0][::2] == ("-", "info")
 
 
 def test_imported_evidence_is_reported_as_of_its_own_time():

@@ -1,6 +1,5 @@
 """The advice as text. tests/system/test_repairs.py runs it on a cluster."""
 
-import html
 import re
 import subprocess
 import tomllib
@@ -11,9 +10,10 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from streamlit.testing.v1 import AppTest
 
+from acklake.dashboard.incident import show_repair
 from acklake.model.catalogue import rules
-from acklake.report.templating import environment
 from acklake.status.advice import Origin, advise
 from acklake.status.shell import as_argument, looks_like_an_option
 from tests.support.explaining import explained, incident_of, screen
@@ -89,8 +89,11 @@ def test_a_narrow_terminal_and_the_dashboard_show_the_commands_whole_and_no_othe
     wanted = commands(explanation.advice.repair)
     assert [line[4:] for line in screen(explanation) if line.startswith("  $ ")] == wanted
 
-    page = str(environment("acklake.dashboard").get_template("blocks.html").module.advice(explanation.advice, name))
-    assert [html.unescape(text) for text in re.findall(r"<pre>([^<]*)</pre>", page)] == wanted
+    def script(show, advice, heading):
+        show(advice, heading)
+
+    page = AppTest.from_function(script, args=(show_repair, explanation.advice, name), default_timeout=300).run()
+    assert [code.value for code in page.code] == wanted
 
 
 def test_a_line_break_in_a_name_starts_no_line_of_the_screen():

@@ -1,6 +1,7 @@
 """A bound is worded as one, and a figure that is not known does not pass for zero."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def test_every_channel_says_at_least_with_the_window(is_bound):
 
     for text in (run_command("status").out, mail.text, mail.html, report.text, report.html, *hooks):
         assert (text.count(SAID), "at least" in text) == (int(is_bound), is_bound)
-    assert f"Messages lost, proven: {'at least ' * is_bound}100 " in report.text
+    assert f"Messages lost in it, proven: {'at least ' * is_bound}100 " in report.text
     assert f">{'at least ' * is_bound}100</div>" in report.html
 
 
@@ -59,8 +60,8 @@ def test_the_total_of_lost_messages(losses, said, level):
     lake.capture()
     for loss in losses:
         lake.incident(**{"rule": "sequence_regression"} | loss)
-    figures = read_digest(lake.validate().reader(), Settings()).figures
-    assert (figures.say("lost_proven"), figures.loss_level) == (said, level)
+    tile = read_digest(lake.validate().reader(), Settings()).standing.tiles[0]
+    assert (tile.value, tile.level) == (said, level)
 
 
 @pytest.mark.parametrize(("known", "said"), [(0, "-"), (70, "70")])
@@ -70,5 +71,5 @@ def test_a_stream_of_unknown_risk_does_not_count_as_safe(known, said):
     lake.rows["stream_health"][1]["messages_at_risk_bound"] = None
     lake.validate().write(Path("lake"))
     text = report_letter(read_digest(lake.reader(), Settings())).text
-    assert f"Exposure: {said} messages at risk in a power cut, at most; not known for 1 stream" in text
+    assert re.search(f"\n{said} messages at risk in a power cut, at most, at .* UTC; not known for 1 stream", text)
     assert 'acklake_streams_of_unknown_risk{cluster="prod"} 1.0' in run_command("metrics").out

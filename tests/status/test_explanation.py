@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from acklake.dashboard.seconds import seconds_chart
+from acklake.report.seconds_chart import seconds_chart
 from acklake.report.templating import environment
 from acklake.status.explanation.description import Description
 from acklake.status.explanation.evidence import read_explanation

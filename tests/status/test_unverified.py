@@ -1,5 +1,6 @@
 """What the probes could not verify is said, with its fix."""
 
+import re
 from html import escape
 from pathlib import Path
 
@@ -57,8 +58,9 @@ def test_status_and_the_report_say_it_in_a_few_lines_for_a_thousand_streams():
     ]
     assert (len(lines), "96 more" in lines[-1]) == (7, True)
     letter = report_letter(read_digest(lake.reader(), Settings()))
-    assert all(line in letter.text and escape(line[:60]) in letter.html for line in lines)
-    assert (REASON in letter.html, "<img src=x" in letter.html) == (True, False)
+    page = re.sub("</?code>", "`", letter.html)
+    assert all(line in letter.text and escape(line[:60]) in page for line in lines)
+    assert (REASON in page, "<img src=x" in letter.html) == (True, False)
     gaps = run_command("report", "--format", "json").json["unverified"]
     assert run_command("status", "--format", "json").json["unverified"] == gaps
     assert (gaps[1]["reason"], sum(len(gap["places"]) for gap in gaps)) == (REASON, 1001)

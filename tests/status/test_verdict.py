@@ -34,8 +34,8 @@ def test_the_time_since_such_an_import_is_not_seen():
     lake = MadeUpLake()
     lake.capture(at=ago(minutes=120))
     lake.capture(at=ago(minutes=110), live=False)
-    coverage = read_digest(lake.validate().reader(), Settings()).coverage
-    assert round(coverage[0]["unseen_s"] / 60) == 95
+    coverage = read_digest(lake.validate().reader(), Settings()).standing.coverage
+    assert round(coverage.seen_s["prod"] / 60) == 25
 
 
 def test_the_terminal_and_the_report_open_with_the_same_lines(capsys):

@@ -1,5 +1,6 @@
 """Whether a cluster is watched, and for how long nobody did."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def test_an_unwatched_cluster_is_told_what_would_prove_a_power_cut_and_keeps_its
     assert status.startswith("OK:")
     for text in (status, letter.text, letter.html):
         (said,) = (line for line in text.splitlines() if "Not watched: prod." in line)
-        assert "cannot be proven; `acklake watch`" in said
+        assert "cannot be proven; `acklake watch`" in re.sub("</?code>", "`", said)
     assert 'acklake_watched{cluster="prod"} 0.0' in run_command("metrics").out
 
 

@@ -7,8 +7,12 @@ from contextlib import redirect_stdout
 from dataclasses import fields
 from pathlib import Path
 
+from deltalake import write_deltalake
+
+from acklake.lake.head import Head, write_head
 from acklake.lake.raw import land
 from acklake.lake.reader import Reader
+from acklake.lake.schemas import table_key
 from acklake.lake.storage.base import FolderStorage
 from acklake.pipeline.judging.batch import plan_batch
 from acklake.pipeline.judging.in_process import judge_in_process
@@ -41,6 +45,20 @@ def tables_from(captures, **rows):
     lake = MadeUpLake()
     lake.rows.update(rows, captures=[manifest.model_dump() for manifest in manifests])
     return tables | {table: lake.arrow(table) for table in list(lake.rows)}
+
+
+def write_lake(captures, folder="lake"):
+    """As `run` would leave it, with each open incident failing at its own severity."""
+    storage, tables = FolderStorage(Path(folder)), tables_from(captures)
+    for capture in captures:
+        land(storage, capture)
+    suites = MadeUpLake()
+    suites.rows["incidents"] = tables["incidents"].to_pylist() if "incidents" in tables else []
+    tables["validations"] = suites.validate().arrow("validations")
+    for table, rows in tables.items():
+        write_deltalake(storage.uri(table_key(table)), rows)
+    write_head(storage, Head(versions=dict.fromkeys(tables, 0)))
+    return folder
 
 
 def reader_of(captures, **rows):

@@ -44,7 +44,7 @@ class MadeUpLake:
             known = {} if server in silent else {"version": version, "product": "jetstream", "meta_size": 3}
             self.rows["server_states"].append(key | known | {"server": server, "answered": server not in silent})
         for stream, at_risk in ({"ORDERS": 1200} if streams is None else streams).items():
-            figures = {"storage": "file", "fsync_window_s": 120, "write_rate": at_risk / 120}
+            figures = {"storage": "file", "fsync_window_s": 120, "write_rate": at_risk / 120, "last_seq": 1}
             figures |= {"messages_at_risk_bound": at_risk, "messages_at_risk_estimate": at_risk}
             self.rows["stream_health"].append(key | {"account": "APP", "stream": stream} | figures)
         return key["capture_id"]

@@ -49,6 +49,7 @@ class Publishers:
     def __init__(self, cluster, streams, *, buffer=False):
         self.cluster, self.streams, self.buffer = cluster, list(streams), buffer
         self.acks = defaultdict(list)  # by stream: the sequence and the number of each message
+        self.ledger = []  # as docs/ledgers.md has it
         self._done, self._numbers = threading.Event(), itertools.count()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()))
 
@@ -85,6 +86,7 @@ class Publishers:
             with suppress(Error, TimeoutError, OSError):
                 ack = await js.publish(f"{stream.lower()}.{chance.randrange(KEYS)}", b"<ack %09d>" % number)
                 self.acks[stream].append((ack.seq, number))
+                self.ledger.append({"stream": stream, "seq": ack.seq, "time": time.time(), "msg_id": f"m{number}"})
                 return True
             return False
 

@@ -2,24 +2,22 @@
 
 import csv
 import re
+import shlex
 import socket
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from acklake.lake.known_bugs import release_with_all_fixes
 from acklake.report.digest import read_digest
 from acklake.report.html import render_report
 from acklake.settings import Settings
-from tests.support.browser import PAGES, QUIET, serving, visit
+from tests.support.browser import PAGES, browser_tab, pick, serving, visit
 from tests.support.command import run_command, sql
 from tests.support.lakes import copy_lake
 from tests.support.made_up import HOSTILE, crowded, hostile
-from tests.support.processes import find_tool
 
 pytestmark = pytest.mark.system
-
-PATIENCE_MS = 180_000
-expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -30,33 +28,8 @@ def demo(demo_lake, tmp_path_factory):
 
 @pytest.fixture
 def page():
-    """It fails its test if it asked anything of another host, or if a script crashed.
-
-    Playwright keeps an event loop in this thread, which would break other tests if it outlived this one.
-    """
-    program = find_tool("chromium", "apt install chromium")
-    trouble = []
-
-    def refuse(route):
-        trouble.append(route.request.url)
-        route.abort()
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET, timeout=PATIENCE_MS)
-        tab = browser.new_page(viewport={"width": 1300, "height": 1500}, timezone_id="Asia/Tokyo")
-        tab.set_default_timeout(PATIENCE_MS)
-        tab.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:")), refuse)
-        tab.on("pageerror", lambda error: trouble.append(error))
+    with browser_tab() as tab:
         yield tab
-        browser.close()
-    assert not trouble
-
-
-def pick(page, label, option):
-    page.get_by_role("combobox", name=label).click()
-    page.keyboard.type(option)
-    page.get_by_role("option").filter(has_text=re.compile(f"^{re.escape(option)}")).last.click()
-    page.keyboard.press("Escape")
 
 
 def chart(page, place=0):
@@ -75,13 +48,19 @@ def test_the_overview_gives_the_verdict_filters_and_shows_its_sql(page, demo):
     expect(page.get_by_test_id("stPopoverBody")).to_contain_text("list_contains(['power-cut-sync-always'], cluster)")
 
 
-def test_an_incident_leads_to_its_repair_and_its_stream(page, demo):
+def test_an_incident_leads_to_its_repair_and_its_stream(page, demo, demo_lake):
     main = visit(page, demo)
     main.get_by_role("link", name="Replicas differ").first.click()
     expect(main.locator("h1")).to_have_text("Replicas differ in truncated-block / APP / ORDERS")
     expect(main.get_by_role("row").filter(has_text="at fault")).to_contain_text("n2")
     expect(main).to_contain_text("nats stream edit ORDERS --config repair-")
     expect(chart(page)).to_contain_text("n2 restarted")
+    assert "`" not in main.inner_text()
+    export = main.get_by_test_id("stCode").last
+    export.get_by_role("button", name="Copy").click()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.endswith(f" --lake {demo_lake}")
+    assert run_command(*shlex.split(copied)[1:]).out.startswith("Wrote ")
 
     main.get_by_role("link", name="truncated-block / APP / ORDERS").click()
     expect(main).to_contain_text("Replicas, as last seen")
@@ -97,22 +76,29 @@ def test_exposure_shows_what_a_shorter_interval_would_change(page, demo, demo_la
     shorter = "least(round(write_rate * 30), messages_at_risk_bound)"
     each = f"if(fsync_window_s = 120 AND write_rate IS NOT NULL, {shorter}, messages_at_risk_estimate)"
     (rate,) = sql(demo_lake, f"SELECT sum({each})::INT AS n FROM current_exposure")
-    main.get_by_role("slider").press("ArrowLeft")
-    expect(main.locator(".tile").last).to_contain_text(f"{rate['n']:,}at those rates with sync_interval: 30s")
-    expect(main).to_contain_text("2.12.3")
+    main.get_by_role("textbox").fill("30s")
+    page.keyboard.press("Enter")
+    expect(main.locator(".tile").last).to_contain_text(f"{rate['n']:,}with sync_interval: 30s")
+    expect(main).to_contain_text(f"Upgrade to {release_with_all_fixes()} or later")
 
 
 def test_a_drill_is_shown_node_by_node_and_leads_to_what_snapshots_caught(page, demo, demo_lake):
     (drill, *_) = sql(demo_lake, "FROM drill_results WHERE scenario = 'power-cut' AND sync_interval = '2m'")
-    main = visit(page, f"{demo}/fault-tests?run={drill['run_id']}")
-    expect(
-        main.locator(".cell")
-        .filter(has_text=f"{drill['lost_count']:,} of {drill['acknowledged_count']:,} acks lost")
-        .first
-    ).to_be_visible()
+    main = visit(page, f"{demo}/fault-tests")
+    expect(main.get_by_role("row").filter(has_text="2m (default)").first).to_be_visible()
+    cell = main.locator(".cell").filter(
+        has_text=f"{drill['lost_count']:,} of {drill['acknowledged_count']:,} acks lost"
+    )
+    expect(cell).to_contain_text("Lost acks in 1 of 1 run")
+    cell.click()
+    expect(page).to_have_url(f"{demo}/fault-tests?run={drill['run_id']}")
+    expect(main.locator(".note").first).to_contain_text(
+        f"{drill['lost_count']:,} acknowledged messages were read from no"
+    )
+    assert main.locator(".tile").first.bounding_box()["y"] < 400
     expect(chart(page, 3)).to_contain_text(re.compile(r"\d\d:\d\d"))  # its time axis
     expect(main.locator(".badge").filter(has_text="held")).to_have_count(15)
-    expect(chart(page, 2)).to_contain_text("power cut")
+    expect(main.locator(".fault")).to_have_text(["power cut"] * 3)
     labels = (
         chart(page, 2).locator("[aria-label*='outcome: lost']").evaluate_all("all => all.map(bar => bar.ariaLabel)")
     )
@@ -122,10 +108,13 @@ def test_a_drill_is_shown_node_by_node_and_leads_to_what_snapshots_caught(page, 
     expect(main.locator("h1")).to_contain_text(drill["cluster"])
 
 
-def test_data_quality_shows_each_suite(page, demo):
+def test_data_quality_shows_each_suite_and_leads_to_what_fails_it(page, demo):
     main = visit(page, f"{demo}/quality")
     expect(chart(page)).to_contain_text("divergence")
-    expect(main.get_by_role("row").filter(has_text="No messages are lost")).to_contain_text("failed")
+    failure = main.locator(".card").filter(has_text="No messages are lost")
+    expect(failure).to_contain_text("failed suite loss · in covered-power-cut, lost-blocks, power-cut")
+    failure.get_by_role("link", name="Sequence went backwards").first.click()
+    expect(main.locator("h1")).to_contain_text("Sequence went backwards in ")
 
 
 def test_the_sql_page_runs_saved_and_typed_queries_and_gives_csv(page, demo, demo_lake):
@@ -139,10 +128,10 @@ def test_the_sql_page_runs_saved_and_typed_queries_and_gives_csv(page, demo, dem
 
     run(f"FROM read_text('{demo_lake}/head.json')")
     expect(main.locator(".note")).to_contain_text("disabled")
-    run("SELECT '=' || stream AS name FROM losses GROUP BY 1 ORDER BY 1")
-    expect(main.locator(".grid")).to_contain_text("=PAYMENTS")
-    with page.expect_download() as download:
+    main.get_by_role("textbox").fill("SELECT '=' || stream AS name FROM losses GROUP BY 1 ORDER BY 1")
+    with page.expect_download() as download:  # without Run
         main.get_by_role("button", name="Download CSV").click()
+    expect(main.locator(".grid")).to_contain_text("=PAYMENTS")
     assert list(csv.reader(download.value.path().read_text().splitlines())) == [["name"], ["'=EVENTS"], ["'=PAYMENTS"]]
 
 

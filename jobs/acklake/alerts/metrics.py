@@ -1,33 +1,26 @@
 """The lake's state in Prometheus's text format. Series per incident or stream are capped, the worst first."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from acklake.lake.reader import Reader
+from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
-from acklake.status.records import Incident, judged_incidents
+from acklake.status.figures.exposure import total
+from acklake.status.figures.period import record_span, report_period
+from acklake.status.records import URGENCY, Incident
+from acklake.status.scope import asking
+from acklake.status.standing import Standing
 from acklake.status.verdict import LEVELS, UNKNOWN_CAUSES, read_verdict
 from acklake.status.watching import read_watching
 
-# `day` keeps the scan to the newest partitions.
-EXPOSURE = """
-SELECT cluster, count(*) AS streams, sum(messages_at_risk_bound) AS at_risk, max(fsync_window_s) AS window_s,
-    count(*) - count(messages_at_risk_bound) AS not_known
-FROM stream_health
-WHERE (day >= $day OR day IS NULL) AND capture_id IN (SELECT capture_id FROM latest_captures)
-GROUP BY cluster
-"""
 OF_STREAM = ("cluster", "account", "account_id", "stream")
 OF_INCIDENT = ("incident_id", *OF_STREAM, "consumer", "rule", "certainty")
-STREAMS = f"""
-SELECT {", ".join(OF_STREAM)}, messages_at_risk_bound, fsync_window_s FROM current_exposure
-WHERE day >= $day OR day IS NULL
-ORDER BY messages_at_risk_bound DESC, cluster, account, stream
-"""
 LOSSES = """
 SELECT cluster, arg_max(account, coalesce(epoch(opened_at), 0)), max(account_id), stream, certainty, sum(messages)
 FROM losses GROUP BY cluster, coalesce(account_id, account), stream, certainty
@@ -52,12 +45,12 @@ def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | Non
         gauge(name, meaning, labels, known[: settings.metrics.most_series])
 
     clusters = verdict.clusters
+    ask = asking(reader)
+    standing = Standing(ask, verdict, report_period(record_span(ask, settings), settings))
     # The newest of a level come first, so that the cap never hides a second loss.
-    still_open = judged_incidents(reader.rows("SELECT * FROM open_incidents ORDER BY opened_at DESC, 1"), verdict)
+    still_open = sorted(standing.open, key=lambda each: (URGENCY.index(each.tone), -(_seconds(each.opened_at) or 0)))
     incidents = Counter((incident.cluster or "", incident.rule, _level(incident)) for incident in still_open)
-    oldest = min((row.captured_at for row in clusters if row.captured_at), default=datetime.now(UTC))
-    day = {"day": oldest.astimezone(UTC).date()}
-    exposure, (_, streams) = reader.rows(EXPOSURE, day), reader.result(STREAMS, day)
+    streams = standing.exposure.streams
 
     gauge("last_success_timestamp_seconds", "When a run last ended well.", (), [[_seconds(last_run_at)]])
     gauge("undelivered_alerts", "Changes that the last run could not deliver.", (), [[undelivered]])
@@ -116,7 +109,17 @@ def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | Non
         ("streams_of_unknown_risk", "not_known", "Streams that messages_at_risk leaves out."),
         ("fsync_window_seconds", "window_s", "The longest that an acknowledged write can stay off the disk."),
     ):
-        gauge(name, meaning, ["cluster"], [(row["cluster"], row[column]) for row in exposure])
+        gauge(name, meaning, ["cluster"], [(row["cluster"], row[column]) for row in _by_cluster(streams)])
+    gauge(
+        "lost_messages",
+        "The messages lost in the report's period, and in older incidents that are still open, at least.",
+        ["cluster", "certainty"],
+        [
+            (each.name, kind, each.losses.messages(kind))
+            for each in standing.clusters
+            for kind in ("proven", "suspected")
+        ],
+    )
     events = [incident for incident in still_open if not incident.is_standing]
     capped(
         "incident",
@@ -134,18 +137,26 @@ def metrics_text(reader: Reader, settings: Settings, last_run_at: datetime | Non
         "stream_messages_at_risk",
         "The most acknowledged messages that a power cut could take from the stream.",
         OF_STREAM,
-        [(*stream, at_risk) for *stream, at_risk, _ in streams],
+        [[row[name] for name in (*OF_STREAM, "messages_at_risk_bound")] for row in streams],
     )
     capped(
         "stream_fsync_window_seconds",
         "The longest that its acknowledged writes can stay off the disk.",
         OF_STREAM,
-        [(*stream, window_s) for *stream, _, window_s in streams],
+        [[row[name] for name in (*OF_STREAM, "fsync_window_s")] for row in streams],
     )
     lost = "The messages that the stream has lost over the whole record, at least."
     capped("stream_lost_messages", lost, [*OF_STREAM, "certainty"], reader.result(LOSSES)[1])
     gauge("series_left_out", "The series beyond metrics.most_series.", ["metric"], left_out.items())
     return generate_latest(registry).decode()
+
+
+def _by_cluster(streams: Sequence[Row]) -> Iterator[Row]:
+    for cluster, group in groupby(sorted(streams, key=itemgetter("cluster")), itemgetter("cluster")):
+        bounds, windows = zip(*((row["messages_at_risk_bound"], row["fsync_window_s"]) for row in group), strict=True)
+        window_s = max((each for each in windows if each is not None), default=None)
+        figures = {"streams": len(bounds), "at_risk": total(bounds), "not_known": bounds.count(None)}
+        yield figures | {"cluster": cluster, "window_s": window_s}
 
 
 def _level(incident: Incident) -> str:

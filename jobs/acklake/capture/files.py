@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from acklake.capture.exported import folders as exported
 from acklake.capture.histories import jepsen
 from acklake.capture.ledgers import ledger_file
 from acklake.capture.logs.lines import share_of_log
@@ -82,6 +83,12 @@ class _Search:
         try:
             if layout.is_stream_folder(path):
                 self.stream_folders.append(path)
+            elif exported.is_export(path):
+                yield from self.visit(path / exported.CAPTURES_FOLDER, depth)
+            elif exported.is_capture(path):
+                yield exported.read_capture(path, self.cluster)
+            elif path.is_file() and exported.is_part_of_a_capture(path):
+                raise FormatError(exported.A_PART)
             elif jepsen.is_run(path):
                 yield from jepsen.read_run(path, self.run_options, self.workdir)
             elif path.is_dir():

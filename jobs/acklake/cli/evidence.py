@@ -76,7 +76,7 @@ def import_(
     *,
     run_options: "RunOptions",
 ) -> None:
-    """Add saved evidence to the lake: monitoring replies, audit archives, stream info, logs, ledgers, Jepsen runs."""
+    """Add saved evidence to the lake: monitoring replies, audits, pastes, logs, ledgers, Jepsen runs, exports."""
     from acklake.lake.withdrawn import is_set_aside
     from acklake.pipeline import capture
 
@@ -91,7 +91,7 @@ def import_(
             "A ledger names no cluster, so it is judged alone. "
             "Give --cluster NAME to hold it against that cluster's snapshots and other ledgers."
         )
-    _warn_of_rejects([reject.model_dump() for item in landed for reject in item.manifest.rejects])
+    warn_of_rejects([reject.model_dump() for item in landed for reject in item.manifest.rejects])
 
 
 @with_flags(connection=connection_flags, run_options=run_flags)
@@ -143,7 +143,7 @@ def check(
             *terminal.server_table(result.servers),
             *terminal.run_table(result.runs),
         )
-    _warn_of_rejects(result.rejects)
+    warn_of_rejects(result.rejects)
     raise typer.Exit(EXIT_CODES[verdict.gate])
 
 
@@ -183,7 +183,7 @@ def _print_readings(landed: "Landed") -> None:
         print(plain(f"{cluster}: probes read {cost}, for {done} of {counted(len(readings), 'reading')}."))
 
 
-def _warn_of_rejects(rejects: list[dict[str, Any]]) -> None:
+def warn_of_rejects(rejects: list[dict[str, Any]]) -> None:
     for reject in rejects[:MOST_REJECTS_SHOWN]:
         log.warning(
             "%s%s: %s", reject["source"], f", line {reject['line']}" if reject["line"] else "", reject["reason"]

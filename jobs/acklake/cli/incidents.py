@@ -22,7 +22,7 @@ def explain(incident: Incident, lake: Lake = None, config: Config = None, output
     from acklake.report import terminal
     from acklake.report.explanation_text import explanation_lines
 
-    story = incidents.explain(options.settings(config, lake=lake), incident)
+    story = incidents.explain(options.settings(config, lake=lake), incident, options.lake_flags(lake, config))
     if output is Format.JSON:
         options.print_json(story)
     else:
@@ -32,6 +32,9 @@ def explain(incident: Incident, lake: Lake = None, config: Config = None, output
 def resolve(
     incident: Incident,
     note: Annotated[str, typer.Option(help="What was found and done.")],
+    not_a_loss: Annotated[
+        bool, typer.Option("--not-a-loss", help="Take it out of the loss figures. It stays in the record.")
+    ] = False,
     by: By = None,
     lake: Lake = None,
     config: Config = None,
@@ -40,12 +43,13 @@ def resolve(
     """Close a loss, which no later capture can."""
     from acklake.pipeline import incidents
 
-    closed = incidents.resolve(options.settings(config, lake=lake), incident, note, _author(by))
+    settings = options.settings(config, lake=lake)
+    closed = incidents.resolve(settings, incident, note, _author(by), not_a_loss=not_a_loss)
     if output is Format.JSON:
         options.print_json(closed)
     else:
         again = "the loss grows" if closed["is_loss"] else "a later capture still shows it"
-        print(f"Resolved {closed['incident_id']}. It opens again if {again}.")
+        print(f"Resolved {closed['incident_id']}{' as not a loss' * not_a_loss}. It opens again if {again}.")
 
 
 def accept(

@@ -90,11 +90,11 @@ def rebuild(
 def status(
     fail_on: FailOn = None, lake: Lake = None, config: Config = None, output: FormatOption = Format.TEXT
 ) -> None:
-    """Print the verdict and the open incidents."""
+    """Print the verdict, the open incidents, and the figures of the report's period."""
     from acklake.pipeline import results
 
     state = results.overview(options.settings(config, lake=lake))
-    _print_overview(state, output)
+    _print_overview(state, output, with_figures=bool(state.verdict.clusters))
     _gate(state, fail_on)
 
 
@@ -137,7 +137,7 @@ def _log_ingested(manifests: list["Manifest"]) -> None:
         log.warning("Captures with input that could not be read: %s. See acklake sql 'from rejects'", rejected)
 
 
-def _print_overview(state: "Overview", output: Format, **more: Any) -> None:
+def _print_overview(state: "Overview", output: Format, *, with_figures: bool = False, **more: Any) -> None:
     from acklake.report import terminal
 
     verdict = state.verdict
@@ -145,12 +145,14 @@ def _print_overview(state: "Overview", output: Format, **more: Any) -> None:
         parts: dict[str, Any] = {"verdict": verdict.level, "clusters": verdict.clusters, "doubts": verdict.doubts}
         parts |= {"fault_runs": verdict.fault_runs, "drills": verdict.drills, "incidents": state.open}
         parts |= {"unverified": verdict.unverified, "failed_expectations": verdict.failed_expectations}
+        parts |= {"figures": state.standing.figures} if with_figures else {}
         options.print_json(parts | {"watching": [*state.watching.values()]} | more)
         return
     terminal.show(
         *terminal.verdict_lines(verdict, verdict.level, state.open),
         *terminal.problem_lines(state.open, with_ids=True),
-        *terminal.cluster_table(verdict, state.watching),
+        *(terminal.figure_lines(state.standing) if with_figures else ()),
+        *terminal.cluster_table(state.standing, state.watching),
         *terminal.run_table(state.runs),
         *terminal.drill_table(state.drills, state.proofs),
     )

@@ -11,7 +11,19 @@ from typing import Annotated
 
 import typer
 
-from acklake.cli import backfill, drill, evidence, forget, incidents, lake, operations, publishing, serve, watch
+from acklake.cli import (
+    backfill,
+    drill,
+    evidence,
+    forget,
+    incidents,
+    lake,
+    operations,
+    postmortem,
+    publishing,
+    serve,
+    watch,
+)
 from acklake.cli.log import StandardError
 from acklake.errors import AcklakeError
 
@@ -27,6 +39,7 @@ for command in (
     *(lake.run, lake.status, lake.sql),
     *(publishing.report, publishing.dashboard, publishing.metrics, publishing.catalog),
     *(incidents.explain, incidents.resolve, incidents.accept, incidents.silence),
+    *(postmortem.resend, postmortem.export),
     *(forget.forget, lake.rebuild, drill.drill),
     *(operations.sweep, operations.maintain, operations.doctor),
 ):

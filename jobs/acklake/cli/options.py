@@ -37,6 +37,15 @@ def settings(config: Path | None, **flags: Any) -> "Settings":
     return load_settings(config, **flags)
 
 
+def lake_flags(lake: str | None, config: Path | None) -> str:
+    """What a printed command needs to reach the same lake, from any folder."""
+    from acklake.status.shell import as_argument
+
+    location = lake and (lake if "://" in lake else str(Path(lake).expanduser().absolute()))
+    given = {"--lake": location, "--config": config and str(config.absolute())}
+    return "".join(f" {flag} {as_argument(value)}" for flag, value in given.items() if value)
+
+
 def duration(text: str, flag: str) -> timedelta:
     """Such as 90s, 1h30m or 7d. A bare number is seconds."""
     nanoseconds = parse_duration(re.sub(r"(?<=\d)$", "s", "".join(text.split())))

@@ -15,6 +15,9 @@ def report(
     out: Annotated[Path | None, typer.Option(help="The file to write. Without --send: report.html.")] = None,
     send: Annotated[bool, typer.Option("--send", help="Mail it to the configured recipients.")] = False,
     days: Annotated[int | None, typer.Option(help="The length of the period. Default: 1.")] = None,
+    cluster: Annotated[
+        list[str] | None, typer.Option(help="Only this cluster. It can be given more than once.")
+    ] = None,
     data_docs: Annotated[Path | None, typer.Option(help="A folder for Great Expectations' Data Docs.")] = None,
     suites: Suites = None,
     lake: Lake = None,
@@ -22,13 +25,14 @@ def report(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write the report as one HTML file, or mail it."""
-    from acklake.pipeline import publish, results
+    from acklake.pipeline import publish
 
     settings = options.settings(config, lake=lake, suites=suites, report=None if days is None else {"days": days})
-    verdict = results.overview(settings).verdict
-    page = publish.write_report(settings, out or Path("report.html")) if out or not send else None
+    clusters = tuple(dict.fromkeys(cluster)) if cluster else None
+    verdict = publish.verdict_of(settings, clusters)
+    page = publish.write_report(settings, out or Path("report.html"), clusters) if out or not send else None
     site = publish.write_data_docs(settings, data_docs) if data_docs else None
-    recipients = publish.send_report(settings) if send else []
+    recipients = publish.send_report(settings, clusters) if send else []
     if output is Format.JSON:
         written = {"report": page, "data_docs": site, "sent_to": recipients}
         options.print_json({"verdict": verdict.level, **written, "unverified": verdict.unverified})
@@ -51,7 +55,8 @@ def dashboard(
         raise AcklakeError("The dashboard needs Streamlit. Install acklake[dashboard]; in a checkout, run `make dev`.")
     from acklake.dashboard.server import serve
 
-    serve(options.settings(config, lake=lake), host, port, memory_mb)
+    settings = options.settings(config, lake=lake)
+    serve(settings, host, port, memory_mb, options.lake_flags(settings.lake, config))
 
 
 def metrics(lake: Lake = None, config: Config = None) -> None:

@@ -1,27 +1,35 @@
 """What a power cut would cost, and what a shorter sync interval would change."""
 
+import re
+from datetime import UTC, datetime
+
 import streamlit as st
 
+from acklake.dashboard import address
 from acklake.dashboard.page import Page, block, draw
 from acklake.report import charts
 from acklake.status import queries
-from acklake.status.scope import Query, Scope
-from acklake.status.standing import partial_tile, risk_tile
-from acklake.text.words import counted
+from acklake.status.figures.exposure import IN_THE_CAPTURES, Exposure, partial_tile, read_exposure, total
+from acklake.status.labels import Tile, duration
+from acklake.status.scope import Query
+from acklake.text.quantities import parse_duration
+from acklake.text.words import number
 
-INTERVALS = {"2m": 120, "1m": 60, "30s": 30, "10s": 10, "5s": 5, "1s": 1, "always": 0}
-CAVEAT = (
-    "At the newest write rates. No interval helps a memory stream, or a replicated one before 2.10.23; "
-    "always does not help one with persist_mode async. Syncing more often costs throughput."
+INTERVALS = ("2m", "30s", "10s", "2s", "1s", "always")
+LONGEST_INTERVAL_S = 86_400
+BOUND = "The most that a power cut could take: all that was written in a whole window, whenever the last sync was."
+ESTIMATE = (
+    "Write rate times window, at the last rates. It is no bound, so compare these figures only with each other. "
+    "No interval helps a memory stream, or a replicated one before 2.10.23, and always does not help one with "
+    "persist_mode async. Syncing more often costs throughput."
 )
-STREAMS = """(
+STREAMS = f"""(
             SELECT e.*, e.fsync_window_s <= hosts.interval_s AS follows_interval, hosts.is_async
-            FROM current_exposure AS e LEFT JOIN (
+            FROM (FROM stream_health WHERE {IN_THE_CAPTURES}) AS e LEFT JOIN (
                 SELECT r.cluster, r.account, r.account_id, r.stream, max(s.sync_interval_s) AS interval_s,
                     bool_or(r.persist_mode = 'async') IS true AS is_async
-                FROM replica_sequences AS r JOIN server_states AS s USING (capture_id, server)
-                WHERE capture_id IN (SELECT capture_id FROM latest_captures)
-                    AND (r.day >= $latest_from OR r.day IS NULL)
+                FROM (FROM replica_sequences WHERE {IN_THE_CAPTURES}) AS r
+                JOIN (FROM server_states WHERE {IN_THE_CAPTURES}) AS s USING (capture_id, server)
                 GROUP BY ALL
             ) AS hosts ON (e.cluster, e.account, e.account_id, e.stream)
                 IS NOT DISTINCT FROM (hosts.cluster, hosts.account, hosts.account_id, hosts.stream)
@@ -30,43 +38,63 @@ STREAMS = """(
 
 def show(page: Page) -> None:
     scope = page.filters()
-    streams = page.ask(queries.current_exposure(scope))
-    if not streams:
-        block("note", "The newest captures show no stream, so nothing is known of exposure.", "unknown")
+    exposure = read_exposure(page.ask, scope)
+    if not exposure.streams:
+        block("note", "The last captures up to these dates show no stream, so nothing is known of exposure.", "unknown")
         return
-    tiles = st.container()
+    _say_if_old(page, exposure)
+    over_time = queries.exposure_over_time(scope)
+    peak = next((row["peak"] for row in page.ask(over_time)), None)
+    block(
+        "tiles", [exposure.tile, Tile(number(peak), "at most, at each cluster's worst capture in these dates", "info")]
+    )
     left, right = st.columns([3, 2])
-    with right:
-        with st.container(border=True):
-            interval = st.select_slider("If sync_interval were", list(INTERVALS), "10s")
-        with page.panel("Estimated at risk, by interval", _by_interval(scope), CAVEAT) as rows:
-            block("interval_table", rows, interval)
-            after = next(row["at_risk"] for row in rows if row["name"] == interval)
-    caption = "The bound is the most that a power cut could take now. The estimate is write rate times window."
-    with left, page.panel("The worst streams", _worst(scope, INTERVALS[str(interval)]), caption) as rows:
-        block("exposure_table", rows, interval)
-    with tiles:
-        not_known = sum(row["messages_at_risk_estimate"] is None for row in streams)
-        figures = [
-            risk_tile(
-                streams,
-                "messages_at_risk_bound",
-                f"messages at risk now, at most, in {counted(len(streams), 'stream')}",
-            ),
-            risk_tile(streams, "messages_at_risk_estimate", "if the newest write rates last a whole window"),
-            partial_tile(
-                after, f"at those rates with sync_interval: {interval}", not_known if INTERVALS[interval] else 0
-            ),
-        ]
-        block("tiles", figures)
-    left, right = st.columns(2)
-    with (
-        left,
-        page.panel("Most messages at risk", queries.exposure_over_time(scope), f"Per {scope.step_name}, UTC") as rows,
-    ):
-        draw(charts.trend("exposure", rows, scope).properties(height=220))
-    with right, page.panel("Upgrades that fix known bugs", queries.upgrades(scope)) as rows:
+    with left, page.panel("The worst streams", exposure.streams_query, BOUND) as rows:
+        block("exposure_table", rows)
+    with right, page.panel("Most messages at risk", over_time, f"Per {scope.step_name}, UTC") as rows:
+        if peak is None:
+            block("soft", "None was recorded in this period.")
+        else:
+            draw(charts.trend("exposure", rows, scope).properties(height=220))
+    _what_if(page, exposure)
+    with page.panel("Upgrades that fix known bugs", exposure.upgrades_query, "For the versions last seen") as rows:
         block("upgrade_table", rows)
+
+
+def seconds_of(interval: str) -> float | None:
+    """A bare number is seconds, as in a server's configuration."""
+    text = "".join(interval.lower().split())
+    nanoseconds = 0 if text == "always" else parse_duration(re.sub(r"(?<=\d)$", "s", text)) or None
+    return None if nanoseconds is None or nanoseconds > LONGEST_INTERVAL_S * 10**9 else nanoseconds / 1e9
+
+
+def _say_if_old(page: Page, exposure: Exposure) -> None:
+    end = exposure.scope.end if exposure.scope.end < page.record.end else datetime.now(UTC)
+    ages = [(end - row["captured_at"]).total_seconds() for row in exposure.captures if row["captured_at"]]
+    if max(ages, default=0) > page.settings.stale_after_s:
+        block("note", f"These figures rest on captures that are up to {duration(max(ages))} old.", "unknown")
+
+
+def _what_if(page: Page, exposure: Exposure) -> None:
+    interval = st.query_params.get("interval", "10s")
+    with st.columns(3)[0]:
+        st.text_input(value=interval, **address.bound("If sync_interval were", interval, lambda new: {"interval": new}))
+    if (seconds := seconds_of(interval)) is None:
+        block("note", f"{interval} is no interval. Write it like 2s, 500ms, 1m or always.", "warning")
+        return
+    intervals = {seconds_of(name) or 0: name for name in INTERVALS} | {seconds: interval}
+    left, right = st.columns([3, 2])
+    with left, page.panel("Estimated at risk", _by_stream(exposure, seconds), ESTIMATE) as rows:
+        estimates = [row["messages_at_risk_estimate"] for row in rows]
+        after = [row["with_interval"] for row in rows]
+        tiles = [
+            partial_tile(total(estimates), "as the servers are set", estimates.count(None)),
+            partial_tile(total(after), f"with sync_interval: {interval}", after.count(None)),
+        ]
+        block("tiles", tiles)
+        block("estimate_table", rows, interval)
+    with right, page.panel("Estimated at risk, by interval", by_interval(exposure, list(intervals))) as rows:
+        block("interval_table", rows, intervals, seconds)
 
 
 def _estimate(seconds: str) -> str:
@@ -77,20 +105,21 @@ def _estimate(seconds: str) -> str:
     return f"if({helps}, {capped}, messages_at_risk_estimate)"
 
 
-def _worst(scope: Scope, seconds: int) -> Query:
+def _by_stream(exposure: Exposure, seconds: float) -> Query:
     sql = f"""
         SELECT *, {_estimate("$seconds")} AS with_interval
         FROM {STREAMS}
-        WHERE {scope.of_latest}
-        ORDER BY messages_at_risk_bound DESC NULLS LAST, cluster, account, stream LIMIT 50
+        WHERE {exposure.scope.of_accounts}
+        ORDER BY messages_at_risk_estimate DESC NULLS LAST, cluster, account, stream
     """
-    return scope.query(sql, seconds=seconds)
+    return exposure.query(sql, seconds=seconds)
 
 
-def _by_interval(scope: Scope) -> Query:
-    return scope.query(f"""
-        SELECT name, sum({_estimate("seconds")}) AS at_risk
-        FROM {STREAMS}, (VALUES {", ".join(map(str, INTERVALS.items()))}) AS intervals (name, seconds)
-        WHERE {scope.of_latest}
-        GROUP BY name, seconds ORDER BY seconds DESC
-    """)
+def by_interval(exposure: Exposure, intervals: list[float]) -> Query:
+    sql = f"""
+        SELECT seconds, sum({_estimate("seconds")}) AS at_risk
+        FROM {STREAMS}, (SELECT unnest($intervals::DOUBLE[]) AS seconds)
+        WHERE {exposure.scope.of_accounts}
+        GROUP BY seconds ORDER BY seconds DESC
+    """
+    return exposure.query(sql, intervals=intervals)

@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
+from itertools import cycle
+
+import streamlit as st
 
 from acklake.dashboard import pictures
-from acklake.dashboard.page import Page, block, choose, draw
+from acklake.dashboard.page import Page, block, choose, draw, name_tab
 from acklake.lake.reader import Row
 from acklake.model.catalogue import STANDING_RULES
 from acklake.status import queries
+from acklake.status.figures.fault_runs import why_invalid
 from acklake.status.scope import Query
 from acklake.text.words import moment, number
 
@@ -55,17 +59,23 @@ SHOWN_BY_SNAPSHOTS = f"""
 def show(page: Page) -> None:
     runs = page.ask(queries.FAULT_RUNS)
     if not runs:
-        advice = "Run acklake drill, or give acklake import a Jepsen store. Then acklake run."
+        advice = "Run `acklake drill`, or give `acklake import` a Jepsen store. Then `acklake run`."
         block("note", f"There is no fault test yet. {advice}", "info")
         return
     versions = sorted({row["nats_version"] for row in runs if row["valid"] is not None}, key=_in_release_order)
-    caption = "Fault tests and drills count in no figure of the other pages."
-    with page.panel("By version, fault and sync mode", MATRIX, caption) as rows:
-        block("matrix", rows, versions)
-    runs.sort(key=lambda row: not (row["lost_count"] or row["diverged_count"]))  # the newest with damage is shown first
-    captions = [f"{row['test_name']} ({moment(row['started_at'])}, {row['run_id'][-6:]})" for row in runs]
-    if run := choose("Run", runs, {"run": "run_id"}, captions):
-        _show_run(page, run)
+    runs.sort(key=lambda row: (not (row["lost_count"] or row["diverged_count"]), row["valid"] is not False))
+    # An address that names a run opens on it. The newest with damage is shown otherwise.
+    above, below = st.container(), st.container()
+    of_run, of_matrix = (above, below) if "run" in st.query_params else (below, above)
+    caption = "Each cell leads to its worst run. Fault tests and drills count in no figure of the other pages."
+    with of_matrix, page.panel("By version, fault and sync mode", MATRIX, caption) as cells:
+        order = {row["run_id"]: place for place, row in enumerate(runs)}
+        block("matrix", [cell | {"worst": min(cell["run_ids"], key=order.__getitem__)} for cell in cells], versions)
+    with of_run:
+        captions = [f"{row['test_name']} ({moment(row['started_at'])}, {row['run_id'][-6:]})" for row in runs]
+        if run := choose("Run", runs, {"run": "run_id"}, captions):
+            alike = {name for cell in cells if run["run_id"] in cell["run_ids"] for name in cell["run_ids"]}
+            _show_run(page, run, [row for row in runs if row["run_id"] in alike and row is not run])
     if len(page.ask(OVER_TIME)) > 1:
         with page.panel("Run by run", OVER_TIME, "The share of its acks that are missing from some node, UTC") as rows:
             draw(pictures.runs_over_time(rows, versions))
@@ -75,7 +85,9 @@ def show(page: Page) -> None:
             block("proof_table", rows)
 
 
-def _show_run(page: Page, run: Row) -> None:
+def _show_run(page: Page, run: Row, alike: list[Row]) -> None:
+    if "run" in st.query_params:
+        name_tab(f"Fault test {run['test_name']}")
     if run["valid"] is None:
         block("note", "This run's workload is not one that acklake judges. Its ops are in history_ops.", "unknown")
         return
@@ -86,7 +98,11 @@ def _show_run(page: Page, run: Row) -> None:
         (number(run["lost_in_sync_window_count"]), "of those not yet due to be synced", "info"),
         (number(run["diverged_count"]), "on some nodes and not others", "critical" if run["diverged_count"] else clean),
     ]
+    if not run["valid"]:
+        block("note", f"This run is invalid: {why_invalid(run)}", "critical")
     block("tiles", tiles)
+    if alike:
+        block("run_links", alike)
     for disagreement in run["disagreements"] or []:
         block("note", f"It disagrees with its results.edn: {disagreement}", "warning")
     values = {"run": run["run_id"]}
@@ -113,12 +129,15 @@ def _timelines(acks: list[Row], faults: list[Row], nodes: list[Row]) -> None:
     heights: Counter[tuple[str, float]] = Counter()
     for row in acks:
         heights[row["node"], row["from_s"]] += row["acks"]
+    colours = dict(zip(sorted({row["kind"] for row in faults}), cycle(pictures.FAULT_COLOURS), strict=False))
     for node in nodes:
         own_faults = [
-            row | {"to_s": row["to_s"] or end_s} for row in faults if not row["nodes"] or node["node"] in row["nodes"]
+            row | {"to_s": row["to_s"] or end_s, "colour": colours[row["kind"]]}
+            for row in faults
+            if not row["nodes"] or node["node"] in row["nodes"]
         ]
         own_acks = [row for row in acks if row["node"] == node["node"]]
-        block("node_title", node)
+        block("node_title", node, {row["kind"]: row["colour"] for row in own_faults})
         draw(pictures.node_timeline(own_acks, own_faults, end_s, max(heights.values()), with_key=node is nodes[0]))
 
 

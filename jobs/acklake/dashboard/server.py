@@ -30,15 +30,15 @@ OPTIONS = {
     "theme_textColor": "#18212f",
     "theme_borderColor": "#dfe4eb",
 }
-_served: list[tuple[Settings, int]] = []
+_served: list[tuple[Settings, int, str]] = []
 
 
-def served() -> tuple[Settings, int]:
-    """The settings and the memory limit. Streamlit runs the pages in this process, so no secret leaves it."""
+def served() -> tuple[Settings, int, str]:
+    """A `Page`'s arguments. Streamlit runs the pages in this process, so no secret leaves it."""
     return _served[-1]
 
 
-def serve(settings: Settings, host: str, port: int, memory_mb: int) -> None:
+def serve(settings: Settings, host: str, port: int, memory_mb: int, lake_flags: str) -> None:
     storage = open_storage(settings)
     read_head(storage)  # a lake that cannot be reached is better said here than on every page
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -49,7 +49,7 @@ def serve(settings: Settings, host: str, port: int, memory_mb: int) -> None:
         raise AcklakeError(f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host.") from None
     if host not in ("127.0.0.1", "localhost", "::1"):
         log.warning("The dashboard has no login. Whoever reaches %s can read the whole lake.", host)
-    _served.append((settings, memory_mb))
+    _served.append((settings, memory_mb, lake_flags))
     options = OPTIONS | {"server_address": host, "server_port": port}
     bootstrap.load_config_options(options)
     address = f"[{host}]" if ":" in host else host

@@ -26,6 +26,10 @@ def known_bugs() -> list[Bug]:
     return [Bug(record["title"], record["changes"][0], tuple(_affected_ranges(record))) for record in records]
 
 
+def release_with_all_fixes() -> str:
+    return max((fix for bug in known_bugs() for _, fix in bug.ranges), key=release)
+
+
 def known_bugs_view() -> str:
     rows = ",\n".join(
         f"    ({_quoted(bug.title)}, {bug.change}, '{first}', '{fix}', {release(first)}, {release(fix)})"

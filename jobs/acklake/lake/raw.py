@@ -19,6 +19,7 @@ from acklake.model import drill
 from acklake.model.snapshot import ServerRecord
 
 Kind = Literal["snapshot", "history", "ledger", "log", "unreadable"]
+MANIFEST_FILE = "manifest.json"
 ACKS_FILE = "acks.jsonl.gz"  # of a ledger: a model.readings.Ack per line
 LEDGER_PREFIX = "ledger-"  # of a ledger's id, which tells its rows from a snapshot's in any table
 
@@ -47,6 +48,7 @@ class Capture:
     identity: str | None = None
     # What stands for a file in that default: the part of it that every release reads alike.
     identifying: Mapping[str, bytes] = field(default_factory=dict)
+    kept_id: str | None = None  # the one that it had in the lake that it comes from
 
 
 class Manifest(BaseModel):
@@ -89,18 +91,18 @@ def unpack_records(content: bytes) -> list[ServerRecord]:
 def land(storage: Storage, capture: Capture) -> tuple[Manifest, bool]:
     """Store a capture, and say whether it was new. The manifest comes last, and makes the capture exist."""
     manifest = describe(capture)
-    if storage.read(manifest.key("manifest.json")) is not None:
+    if storage.read(manifest.key(MANIFEST_FILE)) is not None:
         return manifest, False
     for name, content in capture.files.items():
         storage.write(manifest.key(name), content)
     # Before the manifest, so that a crash in between cannot leave a capture that no run finds.
     put_in_inbox(storage, manifest.capture_id)
-    storage.write(manifest.key("manifest.json"), _sealed(manifest))
+    storage.write(manifest.key(MANIFEST_FILE), sealed(manifest))
     return manifest, True
 
 
 def holds(storage: Storage, capture: Capture) -> bool:
-    return storage.read(describe(capture).key("manifest.json")) is not None
+    return storage.read(describe(capture).key(MANIFEST_FILE)) is not None
 
 
 def inbox(storage: Storage) -> list[str]:
@@ -123,7 +125,7 @@ def all_captures(storage: Storage) -> list[str]:
 
 def read_manifest(storage: Storage, capture_id: str) -> Manifest | None:
     """None if it is missing or damaged. The capture's files are not checked."""
-    return _unsealed(storage.read(f"raw/{capture_id}/manifest.json") or b"")
+    return unsealed(storage.read(f"raw/{capture_id}/manifest.json") or b"")
 
 
 def open_capture(storage: Storage, capture_id: str) -> Manifest | None:
@@ -132,7 +134,7 @@ def open_capture(storage: Storage, capture_id: str) -> Manifest | None:
     content = storage.read(key)
     if content is None:
         return None
-    manifest = _unsealed(content)
+    manifest = unsealed(content)
     if manifest is None or manifest.capture_id != capture_id:
         reject = Reject(source=key, reason="the manifest is damaged; restore it from a backup and rebuild")
         return Manifest(capture_id=capture_id, kind="unreadable", source="unknown", rejects=[reject])
@@ -151,13 +153,13 @@ def delete_capture(storage: Storage, capture_id: str) -> None:
     storage.delete_all(f"raw/{capture_id}")
 
 
-def _sealed(manifest: Manifest) -> bytes:
+def sealed(manifest: Manifest) -> bytes:
     """The manifest with a checksum of its own, since a changed name or time would still be valid JSON."""
     fields = json.loads(manifest.model_dump_json(exclude_defaults=True))
     return json.dumps(fields | {"checksum": _checksum(fields)}).encode()
 
 
-def _unsealed(content: bytes) -> Manifest | None:
+def unsealed(content: bytes) -> Manifest | None:
     try:
         manifest, fields = Manifest.model_validate_json(content), json.loads(content)
     except ValueError:
@@ -181,7 +183,7 @@ def describe(capture: Capture) -> Manifest:
     if capture.source == BACKFILL and moment:  # its identity is its cluster, so that a moment lands only once
         stamp = f"{BACKFILL_PREFIX}{moment:%Y%m%dT%H%M%S}{moment.microsecond // 1000:03}Z"
     return Manifest(
-        capture_id=f"{stamp}-{digest}",
+        capture_id=capture.kept_id or f"{stamp}-{digest}",
         kind=capture.kind,
         source=capture.source,
         cluster=capture.cluster,

@@ -1,12 +1,15 @@
 """SQL over the tables and views, through deltalake and DuckDB. No JVM."""
 
+import difflib
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import duckdb
+import sqlglot
 from sqlglot import exp
 
 from acklake.errors import AcklakeError
@@ -14,7 +17,7 @@ from acklake.lake.head import Head, read_head
 from acklake.lake.schemas import Column, Schema, schemas, state_schemas, table_key
 from acklake.lake.state import all_state
 from acklake.lake.storage.base import Storage
-from acklake.lake.views import STORED, all_views, names_in
+from acklake.lake.views import STORED, all_names, all_views, names_in
 
 Row = dict[str, Any]
 NO_EXTRAS: dict[str, Any] = {
@@ -29,6 +32,8 @@ SET TimeZone = 'UTC'; SET lock_configuration = true
 """
 # Each thread takes its share of a memory limit, so a large machine would fail where a small one does not.
 MOST_THREADS_WITHIN_LIMIT = 4
+EXPLAIN = re.compile(r"\s*explain\s+(analy[sz]e\s+|\([\w\s,]*\)\s*)?", re.IGNORECASE)
+NO_SUCH_TABLE = re.compile(r"Table with name (.+?) does not exist")
 
 
 class Reader:
@@ -64,9 +69,7 @@ class Reader:
     ) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Column names and rows of one read-only statement. Values go in `parameters`, as `$name`."""
         try:
-            statements = self._db.extract_statements(query)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise AcklakeError("The lake is read-only. Give one SELECT, SHOW, DESCRIBE or SUMMARIZE statement.")
+            self._require_one_reading(query)
             for name in names_in(query):
                 self._define(name)
             cursor = self._db.execute(query, parameters)
@@ -81,6 +84,11 @@ class Reader:
             raise AcklakeError("Files and addresses are disabled in queries. Read the lake's tables.") from None
         except duckdb.Error as error:
             cause = " ".join(str(error).split("\n\n")[0].split())
+            if missing := NO_SUCH_TABLE.search(cause):  # DuckDB knows only the tables that have been opened
+                close = "".join(
+                    f" Did you mean {name}?" for name in difflib.get_close_matches(missing[1], all_names(), 1)
+                )
+                cause = f"There is no table or view {missing[1]}.{close}"
             raise AcklakeError(f"{cause} (`acklake sql 'show tables'` lists what there is.)") from None
 
     def bounded_result(self, query: str, most: int, seconds: float) -> tuple[list[str], list[tuple[Any, ...]]]:
@@ -91,6 +99,17 @@ class Reader:
             return self.result(query, most=most)
         finally:
             alarm.cancel()
+
+    def _require_one_reading(self, query: str) -> None:
+        kinds = [statement.type for statement in self._db.extract_statements(query)]
+        if not kinds:
+            raise AcklakeError("The query is empty. Try FROM open_incidents, or SHOW TABLES.")
+        if kinds == [duckdb.StatementType.EXPLAIN] and (explain := EXPLAIN.match(query)):
+            self._require_one_reading(query[explain.end() :])  # with ANALYZE it is run
+        elif kinds != [duckdb.StatementType.SELECT] and not (
+            kinds == [duckdb.StatementType.MULTI] and _is_pivot(query)
+        ):
+            raise AcklakeError("The lake is read-only. Give one SELECT, PIVOT, EXPLAIN, SHOW, DESCRIBE or SUMMARIZE.")
 
     def _define(self, name: str) -> None:
         if name in self._known:
@@ -124,6 +143,14 @@ class Reader:
         types = {column.name: _type(column) for column in schema.columns}
         items = f"SELECT unnest(from_json($rows, '{json.dumps([types])}')) AS item"
         self._db.execute(f"CREATE TABLE {name} AS SELECT item.* FROM ({items})", {"rows": json.dumps(rows)})
+
+
+def _is_pivot(query: str) -> bool:
+    """DuckDB first makes a type of a PIVOT's values, so it does not tell a query with one from a write with one."""
+    try:
+        return isinstance(sqlglot.parse_one(query, "duckdb"), exp.Query | exp.Pivot)
+    except sqlglot.errors.SqlglotError:
+        return False
 
 
 def _type(column: Column) -> str:

@@ -156,7 +156,7 @@ def land_files(
 
     def all_but_ledgers(workdir: Path) -> Iterator[Capture]:
         for capture in read_evidence([_spooled(path, workdir) for path in paths], workdir, cluster, run_options, logs):
-            if capture.kind == "ledger":
+            if capture.kind == "ledger" and not capture.kept_id:
                 ledgers.append(capture)
             else:
                 yield register.renamed(capture, named=cluster is not None)

@@ -7,38 +7,26 @@ import importlib
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import pyarrow as pa
 
 from acklake.capture.histories.jepsen import RunOptions
-from acklake.lake.arrow import arrow_schema
 from acklake.lake.raw import Capture, Manifest, server_records
-from acklake.lake.reader import Reader, Row
-from acklake.lake.schemas import schemas
+from acklake.lake.reader import Row
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.model.logs import LOG_PREFIX
 from acklake.pipeline.capture import Target, land_all, land_files, look_at_domains, require_evidence
-from acklake.pipeline.judging.batch import plan_batch
-from acklake.pipeline.judging.bookkeeping import bookkeeping_rows
-from acklake.pipeline.judging.in_process import judge_in_process
-from acklake.pipeline.judging.ledger_plan import LedgerPlan, plan_ledgers
+from acklake.pipeline.judging.alone import arrow_table, judge_alone, reader_of, spark_on_demand
 from acklake.quality.evidence import Evidence, preload_validator, run_suites
 from acklake.quality.rows import Rows, as_arrow
 from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
 from acklake.status.records import Finding, record
 from acklake.status.verdict import Verdict, read_verdict
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 log = logging.getLogger(__name__)
 
@@ -105,27 +93,19 @@ def check(
             pool.submit(land_all, storage, _watch(storage, target, first, rounds, interval_s))
             for target, first in zip(targets, firsts, strict=True)
         ]
-
-        @cache
-        def spark() -> "SparkSession":
-            from acklake.lake.spark.session import spark_errors, start_spark
-            from acklake.pipeline.judging.rows import input_bytes
-
-            stack.enter_context(spark_errors())
-            preload_validator()
-            return start_spark(settings, None, input_bytes=input_bytes(manifests))
-
+        spark = spark_on_demand(stack, settings, manifests)
         if any(manifest.kind in ("history", "ledger") for manifest in manifests):
+            preload_validator()
             spark()
         else:
             importlib.import_module("acklake.quality.validate")
         manifests += [landed.manifest for watch in watches for landed in watch.result()]
-        tables, newest = _judge(spark, storage, manifests, settings)
+        tables, newest = judge_alone(spark, storage, manifests, settings)
         incidents = as_arrow(tables["incidents"]).to_pylist() if "incidents" in tables else []
-        tables["incidents"] = _table("incidents", [_over_all_rounds(incident) for incident in incidents])
+        tables["incidents"] = arrow_table("incidents", [_over_all_rounds(incident) for incident in incidents])
         runs = [manifest.capture_id for manifest in manifests if manifest.kind == "history"]
-        evidence = Evidence(tables, lambda name: tables.get(name, _table(name)), newest, runs, spark=spark)
-        tables["validations"] = _table("validations", run_suites(expectations, evidence, "check"))
+        evidence = Evidence(tables, lambda name: tables.get(name, arrow_table(name)), newest, runs, spark=spark)
+        tables["validations"] = arrow_table("validations", run_suites(expectations, evidence, "check"))
         return _result(tables, {row["incident_id"]: row["resolved_at"] for row in incidents}, manifests, settings)
 
 
@@ -141,53 +121,16 @@ def _watch(storage: Storage, target: Target, first: list[Capture], rounds: int, 
         yield from leaves
 
 
-def _judge(
-    spark: Callable[[], "SparkSession"], storage: Storage, manifests: Sequence[Manifest], settings: Settings
-) -> tuple[dict[str, Rows], list[str]]:
-    """The tables that have rows, and each cluster's newest capture."""
-    tables = {table: _table(table, rows) for table, rows in bookkeeping_rows(manifests).items()}
-    snapshots = [manifest for manifest in manifests if manifest.kind == "snapshot"]
-    batch = plan_batch(snapshots, {}, lambda *_: [])
-    tables |= judge_in_process(storage, manifests, batch, settings)
-    newest = [row["capture_id"] for row in batch.rounds if row["round"] == row["last_round"]]
-    newest = newest or [manifest.capture_id for manifest in manifests if manifest.kind == "log"]
-    if not any(manifest.kind in ("history", "ledger") for manifest in manifests):
-        return tables, newest
-    ledgers = plan_ledgers(manifests, Reader(lambda _: None), {})
-    # With no snapshot, a log or a ledger is what makes the suites on clusters apply.
-    return _with_histories_and_ledgers(spark(), storage, manifests, ledgers, tables), newest or ledgers.judged
-
-
-def _with_histories_and_ledgers(
-    spark: "SparkSession", storage: Storage, manifests: Sequence[Manifest], ledgers: LedgerPlan, tables: dict[str, Rows]
-) -> dict[str, Rows]:
-    from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
-    from acklake.pipeline.judging.rows import union_tables
-    from acklake.transforms.histories.tables import history_tables
-
-    parts = [{table: spark.createDataFrame(rows, schemas()[table].ddl) for table, rows in tables.items()}]
-    if histories := [manifest for manifest in manifests if manifest.kind == "history"]:
-        parts.append(history_tables(spark, storage, histories))
-    if ledgers.judged:
-        parts.append(ledger_facts(spark, storage, manifests))
-        parts.append(judge_ledgers(spark, ledgers, manifests, union_tables(parts)))
-    return union_tables(parts)
-
-
 def _over_all_rounds(incident: Row) -> Row:
     """What was wrong in an earlier round and is mended in the last still earns a warning, but for coverage."""
     is_mended = incident["resolved_at"] and incident["rule"] != "unobserved"
     return incident | {"severity": "warning", "resolved_at": None} if is_mended else incident
 
 
-def _table(name: str, rows: Sequence[Row] = ()) -> pa.Table:
-    return pa.Table.from_pylist(list(rows), arrow_schema(name))
-
-
 def _result(
     tables: Mapping[str, Rows], mended_at: Row, manifests: Sequence[Manifest], settings: Settings
 ) -> CheckResult:
-    reader = Reader(lambda name: as_arrow(tables[name]) if name in tables else None)
+    reader = reader_of(tables)
     verdict = read_verdict(reader, settings.model_copy(update={"clusters": {}}), check_age=False)
     if any(manifest.kind == "unreadable" for manifest in manifests):
         verdict = replace(verdict, doubts=(*verdict.doubts, "Some of the input could not be read."))

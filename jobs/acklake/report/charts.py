@@ -1,6 +1,6 @@
 """Trend charts, for the report as PNG and for the dashboard as they are."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +21,7 @@ COLOURS = {
 TIME_LABELS = {"seconds": "%H:%M:%S", "minutes": "%H:%M", "hours": "%H:%M", "date": "%b %d", "week": "%b %d"}
 TIME_LABELS |= {"milliseconds": "%S.%L", "month": "%b %d", "quarter": "%b %d", "year": "%Y"}
 LEAST_BARS = 12
+REPLICA_COLOURS = ("#173f7a", "#f08a24", "#9cc3f5", "#1fa191", "#d98cc9")
 
 
 def trend(name: str, rows: list[Row], scope: Scope) -> Any:
@@ -83,7 +84,12 @@ def count_axis() -> alt.Axis:
 
 def coloured(field: str, colours: Mapping[str, str], *, legend: bool = True) -> alt.Color:
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None) if legend else None)
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, labelLimit=110) if legend else None)
+
+
+def replica_colours(servers: Collection[str]) -> dict[str, str]:
+    """In order of name. The last is drawn on top, with the narrowest line, so that all show where they coincide."""
+    return {name: REPLICA_COLOURS[(len(servers) - place) % 5] for place, name in enumerate(sorted(servers), 1)}
 
 
 def styled(chart: Any) -> Any:
@@ -97,8 +103,10 @@ def styled(chart: Any) -> Any:
     )
 
 
-def png(chart: Any, width: int) -> bytes:
+def png(chart: Any, width: int | None) -> bytes:
+    """Without a `width`, the chart's parts have their own."""
     import vl_convert  # it starts a JavaScript engine
 
-    sized = chart.properties(width=width, autosize=alt.AutoSizeParams(type="fit-x", contains="padding"))
-    return vl_convert.vegalite_to_png(sized.to_dict(validate=False), scale=2, allowed_base_urls=[])
+    if width:
+        chart = chart.properties(width=width, autosize=alt.AutoSizeParams(type="fit-x", contains="padding"))
+    return vl_convert.vegalite_to_png(chart.to_dict(validate=False), scale=2, allowed_base_urls=[])

@@ -1,14 +1,18 @@
 """Everything that the report says about one period."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from acklake.lake.reader import Reader, Row
 from acklake.settings import Settings
 from acklake.status import queries
-from acklake.status.records import Incident, judged_incidents
-from acklake.status.scope import Query, Scope
-from acklake.status.standing import Figures, Tile, headline, narrowed, read_figures, remarks, risk_tile
+from acklake.status.figures.checks import VALIDATIONS, Check, standing_checks
+from acklake.status.figures.period import Figures, read_figures, record_span, report_period
+from acklake.status.figures.slo import Month, read_months
+from acklake.status.headline import remarks
+from acklake.status.records import Incident
+from acklake.status.scope import Scope, asking
+from acklake.status.standing import Standing
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict, read_verdict
 from acklake.status.watching import Watching, read_watching, unwatched_lines
@@ -18,7 +22,7 @@ LEAST_HISTORY = timedelta(days=14)
 
 @dataclass(frozen=True)
 class Digest:
-    period: Scope
+    standing: Standing
     verdict: Verdict
     headline: str
     remarks: list[str]
@@ -28,15 +32,12 @@ class Digest:
     new: list[Incident]
     still_open: list[Incident]
     resolved: list[Incident]
-    risks: list[Incident]
     figures: Figures
     figures_before: Figures
-    at_risk: Tile
-    streams: list[Row]
-    coverage: list[Row]
+    months: list[Month]
     upgrades: list[Row]
     runs: list[Row]
-    validations: list[Row]
+    checks: list[Check]
     rejects: list[Row]
     history: Scope  # what the charts span
     series: dict[str, list[Row]]
@@ -50,40 +51,30 @@ class Digest:
 
 def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | None = None) -> Digest:
     """With `clusters`, for someone who is to hear only of those. Nothing else is then in the result."""
-    verdict = narrowed(read_verdict(reader, settings), clusters)
-    is_whole = clusters is None
-    period, history = _periods(reader, settings, clusters)
-
-    def ask(query: Query) -> list[Row]:
-        return query.rows(reader)
-
-    # An imported incident can be closed by hand long after its evidence ends.
-    until_now = replace(period, end=max(period.end, datetime.now(UTC)))
-    incidents = judged_incidents(ask(queries.incidents(until_now)), verdict)
-    still = [row for row in incidents if not row.resolved_at]
-    events = [row for row in still if not row.is_standing]
-    streams = ask(queries.current_exposure(period))
+    ask, is_whole = asking(reader), clusters is None
+    record = replace(record_span(ask, settings), clusters=clusters)
+    period = report_period(record, settings)
+    history = replace(record, start=max(record.start, min(period.before.start, record.end - LEAST_HISTORY)))
+    standing = Standing(ask, read_verdict(reader, settings), period)
+    verdict = standing.verdict
     watching = read_watching(reader, settings, verdict, settings.report.days)
     return Digest(
-        period=period,
+        standing=standing,
         verdict=verdict,
-        headline=headline(verdict, [row.label for row in still]),
+        headline=standing.headline,
         remarks=remarks(verdict),
         unverified=unverified_lines(verdict.unverified),
         unwatched=unwatched_lines(verdict, watching),
         watching=watching,
-        new=[row for row in events if not row.opened_at or period.has(row.opened_at)],
-        risks=[row for row in still if row.is_standing],
-        still_open=[row for row in events if row.opened_at and not period.has(row.opened_at)],
-        resolved=[row for row in incidents if row.resolved_at],
+        new=standing.new,
+        still_open=[row for row in standing.to_look_at if not period.has(row.opened_at)],
+        resolved=[row for row in standing.incidents if row.resolved_at],
         figures=read_figures(ask, period),
         figures_before=read_figures(ask, period.before),
-        at_risk=risk_tile(streams, "messages_at_risk_bound", "messages at risk in a power cut, at most"),
-        streams=streams,
-        coverage=ask(queries.coverage(period)),
-        upgrades=ask(queries.upgrades(period)),
+        months=read_months(ask, period),
+        upgrades=ask(standing.exposure.upgrades_query),
         runs=ask(queries.FAULT_RUNS) if is_whole else [],
-        validations=ask(queries.VALIDATIONS) if is_whole else [],
+        checks=standing_checks(ask(VALIDATIONS), verdict, standing.incidents) if is_whole else [],
         rejects=ask(queries.REJECTS) if is_whole else [],
         history=history,
         series={
@@ -93,19 +84,3 @@ def read_digest(reader: Reader, settings: Settings, clusters: tuple[str, ...] | 
         },
         dashboard_url=settings.report.dashboard_url,
     )
-
-
-def record_span(reader: Reader, settings: Settings) -> Scope:
-    """From the first capture until now. A lake of imported evidence alone ends with its last capture."""
-    (span,), now = reader.rows(queries.SPAN), datetime.now(UTC)
-    is_watched = span["live"] or settings.clusters or span["last_at"] is None
-    end = now if is_watched else span["last_at"]
-    start = min(span["first_at"] or end, end) - timedelta(seconds=1)
-    return Scope(start, end, latest_from=span["latest_from"] or end.date())
-
-
-def _periods(reader: Reader, settings: Settings, clusters: tuple[str, ...] | None) -> tuple[Scope, Scope]:
-    record, length = record_span(reader, settings), timedelta(days=settings.report.days)
-    history_start = max(record.start, record.end - max(2 * length, LEAST_HISTORY))
-    record = replace(record, clusters=clusters)
-    return replace(record, start=record.end - length), replace(record, start=history_start)

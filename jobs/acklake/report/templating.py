@@ -1,12 +1,15 @@
 """The templates of the report and the alerts. In those that end in .html, every value is escaped."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup, escape
 
 from acklake.status import labels
+from acklake.status.figures import fault_runs, slo
 from acklake.status.problems import CHECK_PREFIX
 from acklake.text import words
 
@@ -22,8 +25,15 @@ def environment(package: str) -> Environment:
     )
     pages.filters.update(number=words.number, moment=words.moment, counted=words.counted, line=labels.one_line)
     pages.filters.update(place=_place, headline=labels.title, duration=labels.duration, percent=labels.percent)
+    pages.filters.update(prose=_prose, why_invalid=fault_runs.why_invalid, cell=labels.cell_text)
+    pages.globals.update(SLO_MEANING=slo.MEANING)
     pages.globals.update(TONES=labels.TONES, CHECK_PREFIX=CHECK_PREFIX, page_link=labels.page_link)
     return pages
+
+
+def _prose(text: str) -> Markup:
+    """Whole words between backticks are set as code."""
+    return Markup(re.sub(r"(?<![^\s(])`([^`]+)`(?![^\s.,;:)])", r"<code>\1</code>", str(escape(text))))
 
 
 def _place(row: Any) -> str:

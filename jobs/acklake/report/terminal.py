@@ -10,9 +10,11 @@ from rich.table import Table
 from rich.text import Text
 
 from acklake.lake.reader import Row
-from acklake.status.labels import duration
+from acklake.status.figures.fault_runs import why_invalid
+from acklake.status.headline import headline, remarks, tone_of
+from acklake.status.labels import cell_text, duration
 from acklake.status.records import Finding, Incident
-from acklake.status.standing import headline, remarks
+from acklake.status.standing import Standing
 from acklake.status.unverified import unverified_lines
 from acklake.status.verdict import Verdict
 from acklake.status.watching import Watching, unwatched_lines
@@ -59,14 +61,17 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Iterable
     for index, header in enumerate(headers):
         grid.add_column(line(header), justify="right" if index in set(right) else "left", overflow="fold")
     for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else line("" if cell is None else cell) for cell in row))
+        grid.add_row(
+            *(cell if isinstance(cell, Text) else line("" if cell is None else cell_text(cell)) for cell in row)
+        )
     return grid
 
 
 def verdict_lines(verdict: Verdict, overall: str, problems: Sequence[Incident | Finding]) -> list[RenderableType]:
     """The verdict first, in the one line that a pager or Nagios keeps."""
-    facts = headline(verdict, [problem.label for problem in problems])
-    parts: list[RenderableType] = [Text.assemble(level(overall), ": ", facts)]
+    labels = [problem.label for problem in problems]
+    word = Text(overall.upper(), STYLES[tone_of(overall, labels)])
+    parts: list[RenderableType] = [Text.assemble(word, ": ", headline(verdict, labels))]
     parts += map(line, remarks(verdict))
     if verdict.fault_runs:
         parts.append(Text.assemble("The fault tests that were added last: ", level(verdict.fault_runs)))
@@ -103,14 +108,20 @@ def _listed(problems: Sequence[Incident | Finding], with_ids: bool) -> list[Rend
     return parts
 
 
-def cluster_table(verdict: Verdict, watching: dict[str, Watching]) -> list[RenderableType]:
+def figure_lines(standing: Standing) -> list[RenderableType]:
+    tiles = [Text.assemble((tile.value, STYLES[tile.level]), " ", tile.label) for tile in standing.tiles]
+    return ["", line(f"In {standing.covers}:"), *map(indented, tiles)]
+
+
+def cluster_table(standing: Standing, watching: dict[str, Watching]) -> list[RenderableType]:
     rows = [
-        (row.cluster, level(row.verdict), f"{row.answered} of {row.servers}", moment(row.captured_at))
-        + ((watch.pace, duration(watch.unwatched_s)) if (watch := watching.get(row.cluster)) else (UNKNOWN, UNKNOWN))
-        for row in verdict.clusters
+        (each.name, Text(each.label.upper(), STYLES[each.tone]))
+        + (f"{each.verdict.answered} of {each.verdict.servers}", moment(each.verdict.captured_at))
+        + ((watch.pace, duration(watch.unwatched_s)) if (watch := watching.get(each.name)) else (UNKNOWN, UNKNOWN))
+        for each in standing.clusters
     ]
     headers = ("cluster", "verdict", "servers seen", "as of", "watched", "unwatched in 24 h")
-    notes = [line(text, "yellow") for text in unwatched_lines(verdict, watching)]
+    notes = [line(text, "yellow") for text in unwatched_lines(standing.verdict, watching)]
     return ["", table(headers, rows), *notes] if rows else []
 
 
@@ -141,7 +152,8 @@ def run_table(runs: Sequence[Row]) -> list[RenderableType]:
     results = {True: line("valid", "green"), False: line("invalid", "red"), None: line("not judged")}
     counts = ("acknowledged_count", "lost_count", "diverged_count")
     rows = [(row["test_name"], results[row["valid"]], *(number(row[name]) for name in counts)) for row in runs]
-    notes = [
+    notes = [line(f"{row['test_name']} is invalid: {why}") for row in runs if (why := why_invalid(row))]
+    notes += [
         line(f"{row['test_name']} disagrees with its results.edn: {'; '.join(row['disagreements'])}")
         for row in runs
         if row["disagreements"]

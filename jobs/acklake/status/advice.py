@@ -40,6 +40,7 @@ def advise(
     servers: Sequence[Row] = (),
     positions: Sequence[Row] = (),
     origin: Origin | None = None,
+    lake_flags: str = "",
 ) -> Advice:
     """The commands read the stream's settings when they are run, so they do not depend on what was captured."""
     trusted, at_fault = incident.trusted, incident.servers
@@ -74,7 +75,9 @@ def advise(
 
     commands = [(step, own) for step, own in templates if step.startswith(COMMAND)]
     steps = [
-        step.format(**_command_words(own, is_before_2_15)) if step.startswith(COMMAND) else prose(step, own)
+        step.format(**_command_words(own, is_before_2_15), lake=lake_flags)
+        if step.startswith(COMMAND)
+        else prose(step, own)
         for step, own in templates
     ]
     if any("--preferred" in step for step, _ in commands) and oldest < release("2.11.0"):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlencode
 
 from acklake.lake.reader import Row
@@ -20,6 +20,12 @@ TONES = {
     "unknown": ("#5f4b9e", "#efebfa"),
     "info": ("#566174", "#eef1f5"),
 }
+
+
+class Tile(NamedTuple):
+    value: str
+    label: str
+    level: str
 
 
 def title(rule: str) -> str:
@@ -72,6 +78,15 @@ def extent(row: Measured) -> str | None:
     return " ".join(parts) or None
 
 
+def cell_text(value: Any) -> str:
+    """A value of a query's result, with what is inside a list or a struct written as it is by itself."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{cell_text(key)}: {cell_text(each)}" for key, each in value.items()) + "}"
+    return "null" if value is None else str(value)
+
+
 def signed(note: str, author: str | None) -> str:
     return f"{note} ({author})" if author else note
 
@@ -93,9 +108,13 @@ def duration(seconds: float | None) -> str:
 
 def percent(share: float | None) -> str:
     """Never rounded up to 100%."""
+    if share and 0 < share < 0.001:
+        return "<0.1%"
     return UNKNOWN if share is None else f"{number(int(share * 1000 + 1e-6) / 10)}%"
 
 
-def page_link(base: str | None, page: str, **query: str) -> str | None:
+def page_link(base: str | None, page: str, **query: str | Sequence[str]) -> str | None:
     """An address in the dashboard. The dashboard's own links have an empty base."""
-    return None if base is None else f"{base.rstrip('/') or '.'}/{page}?{urlencode(query)}"
+    return (
+        None if base is None else f"{base.rstrip('/') or '.'}/{page}?{urlencode(query, doseq=True)}".removesuffix("?")
+    )

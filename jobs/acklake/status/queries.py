@@ -34,11 +34,14 @@ def streams(scope: Scope) -> Query:
 
 
 def incidents(scope: Scope) -> Query:
-    """All that are open, whatever their age, and those that were resolved in the period."""
+    """All that are open, whatever their age, and those that were resolved since the period began.
+
+    An imported one can be closed by hand long after its evidence ends.
+    """
     return scope.query(f"""
         SELECT * FROM incidents
         WHERE {scope.of_accounts} AND NOT is_drill
-            AND (resolved_at IS NULL OR resolved_at > $start AND resolved_at <= $end)
+            AND (resolved_at IS NULL OR resolved_at > $start)
         ORDER BY severity, NOT is_loss, opened_at DESC, cluster, rule, incident_id
     """)
 
@@ -56,8 +59,7 @@ def incidents_opened(scope: Scope) -> Query:
 def messages_lost(scope: Scope) -> Query:
     return scope.query(f"""
         SELECT time_bucket($step, opened_at) AS "at", certainty AS kind,
-            sum(messages) AS amount, count(*) - count(messages) AS uncounted,
-            bool_or(is_lower_bound OR messages IS NULL) AS is_lower_bound
+            sum(messages) AS amount, bool_or(is_lower_bound OR messages IS NULL) AS is_lower_bound
         FROM losses
         WHERE {scope.of_accounts} AND opened_at > $start AND opened_at <= $end
         GROUP BY ALL ORDER BY ALL
@@ -89,13 +91,14 @@ def exposure_over_time(scope: Scope) -> Query:
 def coverage_over_time(scope: Scope) -> Query:
     return scope.query(f"""
         WITH spans AS (
-            SELECT state, greatest(from_at, $start) AS from_at, least(to_at, $end) AS to_at
+            SELECT cluster, state, greatest(from_at, $start) AS from_at, least(to_at, $end) AS to_at
             FROM coverage_spans
             WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
         ),
         pieces AS (SELECT *, unnest(range(time_bucket($step, from_at), to_at, $step)) AS "at" FROM spans)
         SELECT "at", state AS kind, sum(epoch(least(to_at, "at" + $step)) - epoch(greatest(from_at, "at"))) AS seconds,
-            seconds / sum(seconds) OVER (PARTITION BY "at") AS amount
+            seconds / (epoch(least($end, "at" + $step)) - epoch(greatest($start, "at")))
+                / (SELECT count(DISTINCT cluster) FROM spans) AS amount
         FROM pieces GROUP BY "at", state ORDER BY ALL
     """)
 
@@ -107,9 +110,8 @@ def coverage(scope: Scope) -> Query:
             FROM coverage_spans
             WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
         )
-        SELECT cluster, sum(seconds) AS total_s, sum(if(state = 'seen', seconds, 0)) AS seen_s,
-            sum(if(state = 'partly', seconds, 0)) AS partly_s, sum(if(state = 'unseen', seconds, 0)) AS unseen_s
-        FROM spans GROUP BY cluster ORDER BY seen_s / total_s, cluster
+        SELECT cluster, sum(if(state = 'seen', seconds, 0)) AS seen_s, sum(if(state = 'partly', seconds, 0)) AS partly_s
+        FROM spans GROUP BY cluster ORDER BY cluster
     """)
 
 
@@ -123,23 +125,6 @@ def divergence(scope: Scope) -> Query:
     """)
 
 
-def current_exposure(scope: Scope) -> Query:
-    return scope.query(f"""
-        SELECT * FROM current_exposure
-        WHERE {scope.of_latest}
-        ORDER BY messages_at_risk_bound DESC NULLS LAST, cluster, account, stream
-    """)
-
-
-def upgrades(scope: Scope) -> Query:
-    return scope.query(f"""
-        SELECT version, count(DISTINCT cluster) AS clusters, fixed_in, list(DISTINCT title ORDER BY title) AS fixes
-        FROM upgrade_fixes
-        WHERE {scope.of_clusters}
-        GROUP BY version, fixed_in, fixed_release ORDER BY version, fixed_release
-    """)
-
-
 FAULT_RUNS = Query(
     """
     SELECT * FROM fault_runs LEFT JOIN run_verdicts USING (run_id, capture_id)
@@ -149,7 +134,6 @@ FAULT_RUNS = Query(
 )
 DRILLS = Query("SELECT * FROM drill_results ORDER BY started_at DESC, run_id", {})
 EXPOSURE_PROOF = Query("SELECT * FROM exposure_proof ORDER BY bound_holds NULLS FIRST, started_at DESC, run_id", {})
-VALIDATIONS = Query("SELECT * FROM latest_validations ORDER BY success, suite, position", {})
 REJECTS = Query(
     "SELECT source, count(*) AS pieces, min(reason) AS reason FROM rejects GROUP BY source ORDER BY source", {}
 )

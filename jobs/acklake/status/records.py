@@ -57,6 +57,7 @@ class Incident:
     acceptance_reason: str | None
     accepted_by: str | None
     accepted_up_to: int | None
+    is_not_a_loss: bool
     level: str | None  # what it counts for in the verdict. None if it is closed or silenced, or fails no suite
     why_no_level: str
 
@@ -64,7 +65,7 @@ class Incident:
     def label(self) -> str:
         """Its level, or why it has none."""
         if self.resolved_at or self.is_drill:
-            return "resolved" if self.resolved_at else "drill"
+            return "not a loss" if self.is_not_a_loss else "resolved" if self.resolved_at else "drill"
         if self.level:
             return STANDING_RISK if self.is_standing and self.level == "warning" else self.level
         return "silenced" if self.silenced_until else "accepted" if self.acceptance_reason else self.why_no_level
@@ -73,7 +74,11 @@ class Incident:
     def decisions(self) -> list[str]:
         """What people have said of it."""
         said = (
-            ("Closed by hand", self.resolution_note, self.resolved_by),
+            (
+                "Closed as not a loss" if self.is_not_a_loss else "Closed by hand",
+                self.resolution_note,
+                self.resolved_by,
+            ),
             (f"Silenced until {moment(self.silenced_until)}", self.silence_reason, self.silenced_by),
             (f"Accepted up to {self.risk_text(self.accepted_up_to)}", self.acceptance_reason, self.accepted_by),
         )
@@ -83,11 +88,13 @@ class Incident:
         return counted(size or 0, "known bug" if self.rule == "known_bug" else "message")
 
     @property
-    def next_step(self) -> str | None:
+    def remedy(self) -> str | None:
         """Of a standing risk that counts."""
-        accept = f"Or accept it: acklake accept {self.incident_id} --reason TEXT"
-        step = rules()[self.rule].next_step if self.label == STANDING_RISK else None
-        return step and f"{step} {accept}"
+        return rules()[self.rule].next_step if self.label == STANDING_RISK else None
+
+    @property
+    def next_step(self) -> str | None:
+        return self.remedy and f"{self.remedy} Or accept it: acklake accept {self.incident_id} --reason TEXT"
 
     @property
     def tone(self) -> str:
@@ -97,6 +104,11 @@ class Incident:
     @property
     def extent(self) -> str | None:
         return extent(self)
+
+    @property
+    def needs_a_look(self) -> bool:
+        """It is open, counts in the verdict, and is no standing risk."""
+        return bool(self.level) and not self.resolved_at and not self.is_standing
 
     @property
     def is_standing(self) -> bool:

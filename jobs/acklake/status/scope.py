@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -47,6 +47,21 @@ class Query:
         return PARAMETER.sub(lambda found: _literal(self.values[found[1]]), textwrap.dedent(self.sql).strip())
 
 
+Ask = Callable[[Query], list[Row]]
+
+
+def asking(reader: Reader) -> Ask:
+    """Figures that share a query share one reading of the lake."""
+    answers: dict[str, list[Row]] = {}
+
+    def ask(query: Query) -> list[Row]:
+        if query.text not in answers:
+            answers[query.text] = query.rows(reader)
+        return [dict(row) for row in answers[query.text]]
+
+    return ask
+
+
 @dataclass(frozen=True)
 class Scope:
     start: datetime
@@ -61,10 +76,13 @@ class Scope:
         return replace(self, start=self.start - (self.end - self.start), end=self.start)
 
     @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
+
+    @property
     def step_s(self) -> int:
         """The width of one bar in a chart of this period."""
-        seconds = (self.end - self.start).total_seconds()
-        return next((step for step in STEPS if seconds <= step * MOST_BARS), max(STEPS))
+        return next((step for step in STEPS if self.seconds <= step * MOST_BARS), max(STEPS))
 
     @property
     def step_name(self) -> str:

@@ -36,12 +36,13 @@ class Register:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self._mentioned: set[str] = set()
+        self._of_other_lakes: dict[str | None, str] = {}
 
-    def name_for(self, given: str, part: Part, taken: Collection[str] = ()) -> str:
+    def name_for(self, given: str, part: Part, taken: Collection[str] = (), least: int = 1) -> str:
         """For servers that call themselves `given`: that, or `given~2` and so on if it is another cluster's."""
         seen, known = Traits.of(part), {name: traits for name, traits in self._namesakes(given).items() if traits}
         likeness = {name: traits.likeness(seen) for name, traits in known.items() if name not in taken}
-        if any(likeness.values()):
+        if any(each >= least for each in likeness.values()):
             name = max(likeness, key=likeness.__getitem__)
         else:
             name = next(each for number in count(1) if (each := _numbered(given, number)) not in known)
@@ -77,6 +78,8 @@ class Register:
     def renamed(self, capture: raw.Capture, *, named: bool) -> raw.Capture:
         """An imported capture under its cluster's name in this lake. One that is there already keeps its name."""
         given = capture.cluster
+        if capture.kept_id:
+            return capture if named else self._as_its_first_snapshot(capture)
         # Pastes and store files do not tell enough of their servers.
         if capture.kind != "snapshot" or capture.source not in ("file", "audit") or not given:
             return capture
@@ -92,6 +95,18 @@ class Register:
             self._mentioned.add(name)
             log.info("Another JetStream domain than that of %s is a cluster of its own: %s.", given, name)
         return replace(capture, cluster=name)
+
+    def _as_its_first_snapshot(self, capture: raw.Capture) -> raw.Capture:
+        """Another lake's `prod` need not be this one's, even with the same server names.
+
+        Its logs and ledgers go where its snapshots went.
+        """
+        given = capture.cluster
+        if given and given not in self._of_other_lakes and capture.kind == "snapshot":
+            part = raw.server_records(capture)
+            if not raw.holds(self.storage, capture) and any(record.jsz and record.jsz.server_id for record in part):
+                self._of_other_lakes[given] = self.name_for(given, part, least=Likeness.LIKELY)
+        return replace(capture, cluster=self._of_other_lakes.get(given, given))
 
     def revise(self, name: str) -> bool:
         """Know a cluster only by the captures that count now. Says whether any is left."""

@@ -7,10 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from acklake.capture.ledgers.reading import Ledger, is_ledger, read_ledger
+from acklake.capture.ledgers.reading import Entry, Ledger, is_ledger, read_entries, read_ledger
 from acklake.capture.ledgers.values import LedgerAck
 from acklake.capture.snapshot import packed_lines
-from acklake.errors import FormatError
+from acklake.errors import AcklakeError, FormatError
 from acklake.lake.raw import ACKS_FILE, Capture, Reject
 from acklake.model.readings import Ack
 from acklake.text.decoding import decode_text, read_start
@@ -31,10 +31,8 @@ def is_ledger_file(path: Path) -> bool:
 
 def ledger_capture(path: Path, cluster: str | None) -> Capture:
     name = readable(path.name)
-    data, intact = read_start(path, MAX_DOCUMENT_BYTES + 1)
-    if len(data) > MAX_DOCUMENT_BYTES:
-        raise FormatError(f"{TOO_LARGE}; split the ledger into several files")
-    ledger = read_ledger(decode_text(data))
+    text, intact = _text_of(path)
+    ledger = read_ledger(text)
     rejects = tuple(_rejects(name, ledger, intact=intact))
     if not ledger.acks:
         empty = Reject(source=name, reason="it is a ledger with no ack in it; check the program that writes it")
@@ -51,6 +49,28 @@ def ledger_capture(path: Path, cluster: str | None) -> Capture:
         details={"streams": list(_streams(acks, ledger.zoneless))},
         rejects=rejects,
     )
+
+
+def ledger_entries(path: Path, rejects: list[Reject]) -> Iterator[Entry]:
+    """Its acks with their lines. Those that cannot be read are added to `rejects`."""
+    name, faults = readable(str(path)), Ledger()
+    try:
+        text, intact = _text_of(path)
+    except (FormatError, OSError) as error:
+        raise AcklakeError(f"Cannot read {name}: {error.strerror if isinstance(error, OSError) else error}.") from None
+    if not is_ledger(text[:SNIFF_BYTES]):
+        raise AcklakeError(
+            f"{name} is no ledger: its first lines name no stream and sequence. Unpack an archive first."
+        )
+    yield from read_entries(text, faults)
+    rejects += _rejects(name, faults, intact=intact)
+
+
+def _text_of(path: Path) -> tuple[str, bool]:
+    data, intact = read_start(path, MAX_DOCUMENT_BYTES + 1)
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise FormatError(f"{TOO_LARGE}; split the ledger into several files")
+    return decode_text(data), intact
 
 
 def _rejects(source: str, ledger: Ledger, *, intact: bool) -> Iterator[Reject]:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from acklake.capture.ledgers.values import LedgerAck, read_ack
+from acklake.capture.ledgers.values import LedgerAck, is_duplicate, read_ack
 from acklake.errors import FormatError
 from acklake.text.documents import MAX_BROKEN_DOCUMENTS, MAX_DOCUMENT_BYTES
 from acklake.text.lines import unwrap
@@ -35,7 +35,20 @@ _WRAPPER = re.compile(r"\s*\{[^{}\[\]]*\[(?=\s*\{)")  # as in {"acks": [{...
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 _BROKEN_JSON = "its JSON is cut off or damaged"
 
-Row = tuple[int, Mapping[str, str] | str]  # a line's number, and its fields or what is wrong with it
+Row = tuple[int, Mapping[str, str] | str, str]  # a line's number, its fields or what is wrong with it, and its text
+
+
+class Entry(NamedTuple):
+    ack: LedgerAck
+    has_zone: bool
+    is_duplicate: bool
+    line: int
+    text: str  # as the publisher wrote it. It can hold a payload, so it is never stored or logged
+
+    @property
+    def message(self) -> tuple[object, ...]:
+        """What a repeated line or a retry has in common with the first."""
+        return self.ack.seq, self.ack.message_id or self.ack.digest or self.ack.time
 
 
 @dataclass
@@ -53,7 +66,16 @@ def is_ledger(start: str) -> bool:
 
 def read_ledger(text: str) -> Ledger:
     ledger = Ledger()
-    for line, fields in _rows(text) or ():
+    for entry in read_entries(text, ledger):
+        ledger.acks.add(entry.ack)
+        if not entry.has_zone:
+            ledger.zoneless.add(entry.ack.stream)
+    return ledger
+
+
+def read_entries(text: str, ledger: Ledger) -> Iterator[Entry]:
+    """The lines that cannot be read are noted in `ledger`."""
+    for line, fields, written in _rows(text) or ():
         try:
             if isinstance(fields, str):
                 raise FormatError(fields)
@@ -64,10 +86,7 @@ def read_ledger(text: str) -> Ledger:
                 ledger.bad_lines.append((line, str(error)))
             continue
         if ack:
-            ledger.acks.add(ack)
-            if not has_zone:
-                ledger.zoneless.add(ack.stream)
-    return ledger
+            yield Entry(ack, has_zone, is_duplicate(fields), line, written)
 
 
 def _rows(text: str) -> Iterator[Row] | None:
@@ -88,7 +107,7 @@ def _rows(text: str) -> Iterator[Row] | None:
 
 
 def _has_an_ack(rows: Iterable[Row]) -> bool:
-    return any(not isinstance(fields, str) and _names_an_ack(fields) for _, fields in islice(rows, LINES_SEARCHED))
+    return any(not isinstance(fields, str) and _names_an_ack(fields) for _, fields, _ in islice(rows, LINES_SEARCHED))
 
 
 def _names_an_ack(fields: Mapping[str, object]) -> bool:
@@ -129,27 +148,27 @@ def _csv_rows(lines: list[str], header_line: int, delimiter: str) -> Iterator[Ro
     records = _csv_records(lines, header_line - 1, delimiter)
     header = tuple(next(records)[1] or ())
     previous: list[str] = []
-    for line, values in records:
+    for line, values, written in records:
         if values is None:
-            yield line, "its quotes do not match"
+            yield line, "its quotes do not match", written
         elif not any(map(str.strip, values)) or values[0].startswith(("#", "sep=")):
             continue
         elif _names_an_ack(_columns(tuple(values)) if _may_be_header(values) else {}):
             header = tuple(values)  # files were joined
         elif any(map(str.strip, values[len(header) :])):
-            yield line, "it has more fields than the header; put quotes round a value that holds the separator"
+            yield line, "it has more fields than the header; put quotes round a value that holds the separator", written
         elif line == len(lines) and _looks_cut_off(header, values, previous):
-            yield line, "it has no line end and is shorter than the line before, so it is taken to be cut off"
+            yield line, "it has no line end and is shorter than the line before, so it is taken to be cut off", written
         else:
             previous = values
-            yield line, _fields(header, values)
+            yield line, _fields(header, values), written
 
 
 def _may_be_header(values: list[str]) -> bool:
     return not any(value[:1].isdigit() for value in values)
 
 
-def _csv_records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+def _csv_records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | None, str]]:
     """A record can span lines. After a broken one, reading resumes at the line after its first."""
     csv.field_size_limit(MAX_DOCUMENT_BYTES)  # an extra column can hold a whole payload
     while start < len(lines):
@@ -158,11 +177,11 @@ def _csv_records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             for values in reader:
-                yield start + 1, values
+                yield start + 1, values, "\n".join(lines[start : first + reader.line_num])
                 start = first + reader.line_num
         except csv.Error:
             start += 1
-            yield start, None
+            yield start, None, ""
 
 
 def _looks_cut_off(header: tuple[str, ...], values: list[str], previous: list[str]) -> bool:
@@ -180,9 +199,9 @@ def _json_lines(lines: Iterable[str]) -> Iterator[Row]:
         if not line.strip("[], \t\0\x1a\ufeff") or line.lstrip().startswith(("#", "//")):
             continue
         try:
-            yield number, _json_fields(_DECODER.decode(line[line.index("{") : line.rindex("}") + 1]))
+            yield number, _json_fields(_DECODER.decode(line[line.index("{") : line.rindex("}") + 1])), line
         except (ValueError, RecursionError):
-            yield number, _BROKEN_JSON
+            yield number, _BROKEN_JSON, line
 
 
 def _json_objects(text: str) -> Iterator[Row]:
@@ -198,12 +217,12 @@ def _json_objects(text: str) -> Iterator[Row]:
         except (ValueError, RecursionError):
             # Each failure costs a pass over the text.
             if (broken := broken + 1) > MAX_BROKEN_DOCUMENTS:
-                yield line, f"{_BROKEN_JSON} in over {MAX_BROKEN_DOCUMENTS} places, so nothing from here on is read"
+                yield line, f"{_BROKEN_JSON} in over {MAX_BROKEN_DOCUMENTS} places, so nothing from here on is read", ""
                 return
             position = opening.end()
-            yield line, _BROKEN_JSON
+            yield line, _BROKEN_JSON, ""
         else:
-            yield line, _json_fields(document)
+            yield line, _json_fields(document), text[opening.start() : position].replace("\n", " ")
 
 
 def _json_fields(document: dict[str, Any]) -> Mapping[str, str] | str:

@@ -44,11 +44,15 @@ class LedgerAck(NamedTuple):
     digest: str
 
 
+def is_duplicate(fields: Mapping[str, str]) -> bool:
+    return fields.get("duplicate", "").lower() in _TRUE
+
+
 def read_ack(fields: Mapping[str, str]) -> tuple[LedgerAck | None, bool]:
     """The ack, and whether its time has a zone. None for a duplicate that says nothing new."""
     known = {name: value for name, value in fields.items() if value.lower() not in _BLANKS}
-    is_duplicate = known.get("duplicate", "").lower() in _TRUE
-    if is_duplicate and ("message_id" not in known or known.get("seq") == "0"):
+    is_retry = is_duplicate(fields)
+    if is_retry and ("message_id" not in known or known.get("seq") == "0"):
         return None, True
     stream, account = fields.get("stream", ""), known.get("account", "")
     if not (_STREAM.fullmatch(stream) and stream.isprintable()):
@@ -61,7 +65,7 @@ def read_ack(fields: Mapping[str, str]) -> tuple[LedgerAck | None, bool]:
     time, has_zone = _time(known["time"])
     message_id = id_digest(known["message_id"]) if "message_id" in known else ""
     # The stream kept the first payload under that id, which need not be this one.
-    digest = _digest(known["digest"]) if "digest" in known and not is_duplicate else ""
+    digest = _digest(known["digest"]) if "digest" in known and not is_retry else ""
     return LedgerAck(account, stream, _sequence(known["seq"]), time, message_id, digest), has_zone
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from acklake.lake.known_bugs import known_bugs
+from acklake.lake.known_bugs import known_bugs, release_with_all_fixes
 from acklake.rules.finding import AT_FAULT, WARNING, Finding, cluster_rule, listed
 from acklake.rules.state.cluster import Cluster
-from acklake.text.quantities import release
 
 
 @cluster_rule("known_bug")
@@ -14,12 +13,11 @@ def known_bug(cluster: Cluster) -> Iterator[Finding]:
     servers = cluster.round.servers.values()
     if bugs := [bug for bug in known_bugs() if any(bug.affects(server.release) for server in servers)]:
         affected = [server for server in servers if any(bug.affects(server.release) for bug in bugs)]
-        newest = max((fix for bug in known_bugs() for _, fix in bug.ranges), key=release)
         yield Finding(
             WARNING,
             f"Version {listed({str(server.now.version) for server in affected})} on {AT_FAULT} lacks the fix for "
             f"{len(bugs)} of the listed durability bugs, such as: {bugs[0].title} (nats-server #{bugs[0].change}); "
-            f"{newest} and later have all the listed fixes.",
+            f"{release_with_all_fixes()} and later have all the listed fixes.",
             proven=False,
             servers=[server.name for server in affected],
         )

@@ -11,6 +11,7 @@ from acklake.model.logs import LOG_PREFIX
 from acklake.status.explanation.consumers import Consumer
 from acklake.status.explanation.evidence import Explanation
 from acklake.status.explanation.seconds import Seconds
+from acklake.status.explanation.timeline import Event
 from acklake.status.shell import in_prose
 from acklake.text.words import UNKNOWN, counted, moment, number
 
@@ -86,7 +87,7 @@ class Description:
     @property
     def timeline(self) -> list[str]:
         """A line for each second, of those nearest to the incident, and then what could not be seen."""
-        opened_at, searched = self.incident.opened_at, self.story.searched_at
+        opened_at = self.incident.opened_at
         seconds = [list(same) for _, same in groupby(self.story.events, lambda event: self.clock(event.at))]
         by_distance = sorted(
             seconds, key=lambda same: abs(same[0].at - opened_at) if same[0].at and opened_at else timedelta()
@@ -95,13 +96,35 @@ class Description:
         lines = [f"{self.clock(same[0].at)} {'; '.join(event.what for event in same)}" for same in shown]
         if left_out := sum(map(len, by_distance[MOST_MOMENTS:])):
             lines.append(f"And {left_out:,} more, which `acklake explain --format json` lists.")
+        return lines + self._unseen
+
+    @property
+    def whole_timeline(self) -> list[str]:
+        """Every event, with the incident's own moments among them."""
+        incident = self.incident
+        own = {
+            "the last capture that showed it sound": incident.last_good_at,
+            "the earliest publish that may be lost": incident.window_from,
+            "the latest publish that may be lost": incident.window_to,
+            "the incident opened": incident.opened_at,
+            "the incident was resolved": incident.resolved_at,
+        }
+        events = [*self.story.events, *(Event(at, what) for what, at in own.items() if at)]
+        events.sort(key=lambda event: event.at.timestamp() if event.at else 0)
+        return [
+            f"{moment(each.at).removesuffix(' UTC') if each.at else 'undated'} {each.what}" for each in events
+        ] + self._unseen
+
+    @property
+    def _unseen(self) -> list[str]:
+        opened_at, searched, lines = self.incident.opened_at, self.story.searched_at, []
         if not searched:
             lines.append("No capture tells when the servers started, so it would not show a restart.")
         elif opened_at and searched[-1] < opened_at:
             lines.append(f"The last capture is of {self.clock(searched[-1])}, so it would not show a later restart.")
-        elif not lines and len(searched) == 1:
+        elif not self.story.events and len(searched) == 1:
             lines.append("The only capture shows no recent start, and cannot show a change of leader.")
-        elif not lines:
+        elif not self.story.events:
             span = f"from {self.clock(searched[0])} to {self.clock(searched[-1])}"
             lines.append(f"The captures {span} show no restart, upgrade or change of leader.")
         return lines
@@ -147,7 +170,7 @@ class Description:
     @property
     def _window(self) -> str | None:
         incident = self.incident
-        came_back = incident.resolved_at and not incident.resolution_note
+        came_back = incident.is_not_a_loss or (incident.resolved_at and not incident.resolution_note)
         if came_back or not incident.window_to:
             return None
         since = f"from {moment(incident.window_from)} to" if incident.window_from else "up to"

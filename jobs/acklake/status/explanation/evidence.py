@@ -53,7 +53,7 @@ class Explanation:
     seconds: Seconds | None
 
 
-def read_explanation(reader: Reader, incident: Incident) -> Explanation:
+def read_explanation(reader: Reader, incident: Incident, lake_flags: str = "") -> Explanation:
     captures = read_captures(reader, incident)
     before, after, searched = captures.good or captures.previous, captures.shown, captures.through_the_event
     latest = next((each for each in (after, before) if each and each.replicas), Capture("", None, [], [], []))
@@ -68,7 +68,7 @@ def read_explanation(reader: Reader, incident: Incident) -> Explanation:
         readings=reader.rows(UNSOUND_RANGES, stream | {"ids": [incident.shown_by]}),
         consumers=consumers_of(incident, before, captures.opening, after),
         events=read_events(reader, incident, searched),
-        advice=advise(incident, latest.replicas, servers, latest.positions, origin),
+        advice=advise(incident, latest.replicas, servers, latest.positions, origin, lake_flags),
         before_at=before.at if before else None,
         after_at=after.at if after else None,
         sightings=_sightings(incident, captures),

@@ -4,8 +4,7 @@ from typing import Any
 
 import altair as alt
 
-from acklake.dashboard.pictures import REPLICA_COLOURS
-from acklake.report.charts import GREY, RED, SOFT, coloured, inline, millis, styled, time_axis
+from acklake.report.charts import GREY, RED, SOFT, coloured, inline, millis, replica_colours, styled, time_axis
 from acklake.status.explanation.seconds import Seconds
 from acklake.status.labels import TONES
 from acklake.text.words import moment
@@ -26,15 +25,14 @@ def seconds_chart(seconds: Seconds) -> Any:
 
 def _tips(seconds: Seconds, x: alt.X, y: alt.Y) -> list[Any]:
     """No line crosses an outage. Each replica's is narrower than the one under it, so that all show."""
-    servers = sorted({look.server for look in seconds.looks})
-    on_top = {server: place for place, server in enumerate(reversed(servers))}
+    colours = replica_colours({look.server for look in seconds.looks})
+    on_top = {server: place for place, server in enumerate(reversed(colours))}
     points = [
         {"at": millis(look.at), "when": moment(look.at), "server": look.server, "last_seq": look.last_seq}
         | {"run": sum(each.after.server == look.server and each.after.at <= look.at for each in seconds.outages)}
-        | {"width": (width := 2 + min(2.5, 8 / len(servers)) * on_top[look.server]), "size": (width + 2) ** 2}
+        | {"width": (width := 2 + min(2.5, 8 / len(colours)) * on_top[look.server]), "size": (width + 2) ** 2}
         for look in sorted(seconds.looks, key=lambda look: look.server)
     ]
-    colours = {server: REPLICA_COLOURS[on_top[server] % len(REPLICA_COLOURS)] for server in servers}
     tips = alt.Chart(inline(points)).encode(x=x, y=y, color=coloured("server", colours))
     return [
         tips.mark_line(strokeJoin="round", strokeCap="round").encode(

@@ -1,0 +1,1 @@
+"""Captures that leave one lake and come into another."""
