@@ -134,22 +134,35 @@ times AS (
 ),
 lost AS (
     SELECT
-        s.cluster, s.account_key, s.stream, year(l.opened_at) * 12 + month(l.opened_at) - 1 AS month_number,
+        cluster, account_key, stream, month_number,
         sum(CASE WHEN l.certainty = 'proven' THEN l.messages END) AS proven,
         sum(CASE WHEN l.certainty = 'suspected' THEN l.messages END) AS suspected,
         -- Their sequences were given out twice, and the counters show them once.
-        sum(CASE WHEN l.certainty = 'proven' AND l.rule IN ('sequence_regression', 'acked_loss') THEN l.messages END)
+        sum(CASE WHEN l.rule IN ('sequence_regression', 'acked_loss') THEN l.messages END)
             AS rolled_back,
         count(*) AS incidents, bool_or(l.is_lower_bound OR l.messages IS NULL) AS is_lower_bound
-    FROM losses AS l
-    JOIN streams AS s
-        ON s.cluster = l.cluster AND s.stream = l.stream AND coalesce(s.account_id = l.account_id, s.account = l.account)
-    GROUP BY s.cluster, s.account_key, s.stream, year(l.opened_at) * 12 + month(l.opened_at) - 1
+    FROM (
+        -- A stream that vanished has no month after its last.
+        SELECT l.certainty, l.messages, l.rule, l.is_lower_bound, s.cluster, s.account_key, s.stream, greatest(
+            year(first_day) * 12 + month(first_day), least(year(last_day) * 12 + month(last_day), year(l.opened_at) * 12 + month(l.opened_at))
+        ) - 1 AS month_number
+        FROM losses AS l
+        JOIN streams AS s
+            ON s.cluster = l.cluster AND s.stream = l.stream AND coalesce(s.account_id = l.account_id, s.account = l.account)
+        WHERE l.opened_at IS NOT NULL
+    ) AS l
+    GROUP BY cluster, account_key, stream, month_number
+),
+restarts AS (
+    SELECT cluster, year(opened_at) * 12 + month(opened_at) - 1 AS month_number, count(*) AS unverified_restarts
+    FROM open_incidents WHERE rule = 'unverified_restart'
+    GROUP BY cluster, year(opened_at) * 12 + month(opened_at) - 1
 ),
 figures AS (
     SELECT
         month, cluster, account, account_id, stream, CAST(nullif(to_us - from_us, 0) AS DOUBLE) AS total_us,
         seen_us, watched_us, diverged_us, doubted_us, coalesce(incidents, 0) AS loss_incidents,
+        coalesce(unverified_restarts, 0) AS unverified_restarts,
         CAST(CASE WHEN growth IS NOT NULL THEN greatest(0, growth + coalesce(rolled_back, 0)) END AS BIGINT)
             AS written_messages,
         CAST(coalesce(proven, CASE WHEN growth IS NOT NULL THEN 0 END) AS BIGINT) AS lost_messages,
@@ -159,9 +172,11 @@ figures AS (
     LEFT JOIN written USING (cluster, account_key, stream, month_number)
     LEFT JOIN times USING (cluster, account_key, stream, month_number)
     LEFT JOIN lost USING (cluster, account_key, stream, month_number)
+    LEFT JOIN restarts USING (cluster, month_number)
 )
 SELECT
     month, cluster, account, stream, written_messages, lost_messages, is_lower_bound, suspected_messages, loss_incidents,
+    unverified_restarts,
     1 - CAST(lost_messages AS DOUBLE) / nullif(greatest(written_messages, lost_messages), 0) AS kept_share,
     coalesce(total_us, 0) / 1e6 AS total_s,
     coalesce(coalesce(seen_us, 0) / total_us, 0) AS seen_share,

@@ -152,14 +152,19 @@ def land_files(
     _refuse_addresses(paths)
     register = Register(storage)
     ledgers: list[Capture] = []
+    from_a_lake: list[Capture] = []
     logs: list[Path] = []
 
     def all_but_ledgers(workdir: Path) -> Iterator[Capture]:
         for capture in read_evidence([_spooled(path, workdir) for path in paths], workdir, cluster, run_options, logs):
-            if capture.kind == "ledger" and not capture.kept_id:
+            if capture.kept_id:
+                require_no_login(capture.cluster)
+                from_a_lake.append(capture)
+            elif capture.kind == "ledger":
                 ledgers.append(capture)
             else:
                 yield register.renamed(capture, named=cluster is not None)
+        yield from from_a_lake if cluster else register.renamed_together(from_a_lake)
 
     with tempfile.TemporaryDirectory(prefix="acklake-") as workdir:
         landed = land_all(storage, all_but_ledgers(Path(workdir)))
@@ -201,11 +206,15 @@ def _refuse_addresses(paths: Sequence[Path]) -> None:
             )
 
 
-def require_a_name(cluster: str | None) -> None:
+def require_no_login(cluster: str | None) -> None:
     if cluster and login_in(cluster):
         raise AcklakeError(
             "A cluster's name is stored and shown, and this one holds a login. Give a name such as prod."
         )
+
+
+def require_a_name(cluster: str | None) -> None:
+    require_no_login(cluster)
     if cluster and cluster.startswith(CLUSTER_PREFIX):
         raise AcklakeError(f"Names that start with {CLUSTER_PREFIX} are for drills, which page nobody. Choose another.")
 

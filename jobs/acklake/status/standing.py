@@ -144,6 +144,8 @@ class Standing:
 
     @property
     def _knows_of_losses(self) -> bool:
+        if self.period.accounts and not (self.exposure.streams or self.losses.rows):
+            return False  # the cluster was seen, and no such account in it
         has_a_capture = any(self.period.has(row["captured_at"]) for row in self.exposure.captures)
         return bool(self.losses.rows or self.coverage.was_looking or (has_a_capture and self.exposure.streams))
 
@@ -158,7 +160,7 @@ class Standing:
         )
         label += f", and {' and '.join(more)}" if more else ""
         # No loss is good news only if we were looking.
-        quiet = "ok" if self.coverage.tile.level == "ok" else "info"
+        quiet = "ok" if self.coverage.tile.level == "ok" and self._knows_of_losses else "info"
         level = "critical" if losses.has_proof else "warning" if more else quiet
         return Tile(losses.say("proven") if self._knows_of_losses else UNKNOWN, label, level)
 

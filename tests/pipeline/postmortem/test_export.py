@@ -5,7 +5,7 @@ import json
 import shutil
 import zipfile
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -24,7 +24,7 @@ from tests.support.flight import Flight
 from tests.support.judging import judge_landed
 from tests.support.ledgers import acks, write
 from tests.support.made_up import HOSTILE
-from tests.support.stories import held, story
+from tests.support.stories import SILENT, held, story
 
 FIGURES = ("rule", "severity", "certainty", "from_seq", "to_seq", "messages", "opened_at")
 ROLLBACK = (held(1, 500), held(1, 800), held(1, 600, restarted=True))
@@ -133,7 +133,7 @@ def test_a_mask_leaves_no_text_of_any_field():
 def test_an_imported_export_pages_nobody_and_keeps_apart_from_a_namesake(live):
     ours = read_snapshots(sorted((live / "healthy-live-rolling-2.15.3").glob("01/*.json")), "prod", named=set())
     write_lake(list(ours), "vendor")
-    archive = export(incident_in(write_lake([replace(each, live=True) for each in rolled_back()])))
+    archive = export(incident_in(write_lake([replace(each, live=True) for each in story("prod", SILENT, *ROLLBACK)])))
     landed = run_command("import", archive, "--lake", "vendor", "--format", "json").json
     assert {each["cluster"] for each in landed} == {"prod~2"}
     assert '"live"' not in Path("vendor/raw", landed[0]["capture_id"], MANIFEST_FILE).read_text()
@@ -155,6 +155,8 @@ def test_a_lakes_raw_folder_is_read_and_one_file_of_it_is_no_ledger():
         ({"capture_id": "x' OR '1"}, "does not know"),
         ({"capture_id": f"ledger-{'0' * 20}"}, "does not know"),
         ({"sha256": {"../../head.json": "0"}}, "missing or was changed"),
+        ({"captured_at": datetime.min.replace(tzinfo=UTC)}, "impossible time"),
+        ({"cluster": "nats://me:secret@host"}, "holds a login"),
         ({"details": {"ledgers": ["') --"]}}, "cannot read"),
     ],
 )

@@ -131,3 +131,42 @@ def test_what_cannot_be_answered_is_refused(covered):
     assert "No such file" in run_command("resend", loss, "nothing", "--lake", lake, code=3).err
     torn = write(json_lines(ledger_of(flight)) + '{"stream": "S", "se')
     assert "its JSON is cut off" in run_command("resend", loss, torn, "--lake", lake).err
+
+
+@pytest.mark.parametrize("ahead_s", [45, -45])
+@pytest.mark.parametrize("rotated_at", [150, 210, 250])
+def test_a_rotated_ledger_has_one_clock(covered, ahead_s, rotated_at):
+    flight, lake = covered
+    rows = ledger_of(flight, timedelta(seconds=ahead_s))
+    assert numbers(resend(lake, rows[rotated_at:], rows[:rotated_at])) == LOST
+
+
+def test_times_in_whole_minutes_show_no_pause_and_the_ids_still_tell(covered):
+    flight, lake = covered
+    assert numbers(resend(lake, [row | {"time": row["time"][:16] + ":00Z"} for row in ledger_of(flight)])) == LOST
+
+
+def test_without_ids_a_late_retry_takes_nothing_more(covered):
+    flight, lake = covered
+    rows = [row | {"msg_id": None} for row in ledger_of(flight)]
+    lines = resend(lake, [*rows, rows[49] | {"time": at(1020).isoformat()}])
+    assert [line["seq"] for line in lines] == LOST
+
+
+def test_with_no_zone_and_no_fall_the_lines_are_in_doubt_and_not_dropped(covered):
+    flight, lake = covered
+    local = [row | {"time": row["time"][:-6]} for row in ledger_of(flight, timedelta(hours=2))[:210]]
+    lines = resend(lake, local)
+    assert (numbers(lines), set(numbers(lines, "maybe-lost")) >= set(LOST)) == ([], True)
+
+
+def test_a_resend_that_the_server_took_for_a_duplicate_stored_nothing(covered):
+    flight, lake = covered
+    rows = ledger_of(flight)
+    assert numbers(resend(lake, [*rows, rows[149] | {"time": at(1030).isoformat(), "duplicate": True}])) == LOST
+
+
+def test_namesakes_in_two_accounts_show_no_fall():
+    (doubt,) = incidents(write_lake(Flight("prod", f"{CUT}; burst 500").captures), "unverified_restart")
+    rows = acks(5001, 5004, 1000, "m", account="OTHER") + acks(1, 14, 1009, "m", account="APP")
+    assert not [line for line in resend("lake", rows, incident=doubt) if line["fate"] == "lost"]

@@ -151,3 +151,7 @@ def test_an_invalid_run_says_why():
     assert why_invalid(run) == "3 messages were read that nobody published."
     assert why_invalid(run | {"unexpected_count": 0, "complete_nodes": ["n1"]}) == "n2 did not finish reading."
     assert why_invalid(run | {"valid": True}) == ""
+
+
+def test_an_account_that_does_not_exist_has_no_green_zero(ids):
+    assert "- messages proven lost" in words(drawn(overview, account="typo"))

@@ -91,3 +91,17 @@ def test_the_share_kept_is_never_rounded_up(lost, kept):
     rows = [{"lost_messages": lost, "kept_share": 1 - lost / 1000, "is_lower_bound": False}]
     rows += [{"lost_messages": 3, "kept_share": 1 - 3 / 10**8, "is_lower_bound": True}]
     assert [row["kept"] for row in Month(date(2025, 4, 1), rows).rows] == [kept, "at most 99.9999970%"]
+
+
+def test_a_stream_that_vanishes_as_the_month_turns_keeps_its_loss():
+    lake = lake_of({-10: 100, -5: 200, 1: None})
+    lake.incident("stream_vanished", messages=200, is_loss=True)
+    lake.capture(at=at(6), live=False, streams={})
+    assert months(lake, "month", "lost_messages") == [(date(2025, 3, 1), 200)]
+
+
+def test_a_restart_in_doubt_keeps_the_month_from_being_green():
+    lake = lake_of({0: 1, 5: 2})
+    lake.incident("unverified_restart", account=None, stream=None)
+    tile = Month(date(2025, 4, 1), lake.reader().rows("FROM durability_by_month")).tiles[1]
+    assert tile == ("0", "proven lost in April 2025, and 1 unverified restart", "warning")

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -36,7 +36,6 @@ class Register:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self._mentioned: set[str] = set()
-        self._of_other_lakes: dict[str | None, str] = {}
 
     def name_for(self, given: str, part: Part, taken: Collection[str] = (), least: int = 1) -> str:
         """For servers that call themselves `given`: that, or `given~2` and so on if it is another cluster's."""
@@ -78,8 +77,6 @@ class Register:
     def renamed(self, capture: raw.Capture, *, named: bool) -> raw.Capture:
         """An imported capture under its cluster's name in this lake. One that is there already keeps its name."""
         given = capture.cluster
-        if capture.kept_id:
-            return capture if named else self._as_its_first_snapshot(capture)
         # Pastes and store files do not tell enough of their servers.
         if capture.kind != "snapshot" or capture.source not in ("file", "audit") or not given:
             return capture
@@ -96,17 +93,17 @@ class Register:
             log.info("Another JetStream domain than that of %s is a cluster of its own: %s.", given, name)
         return replace(capture, cluster=name)
 
-    def _as_its_first_snapshot(self, capture: raw.Capture) -> raw.Capture:
-        """Another lake's `prod` need not be this one's, even with the same server names.
-
-        Its logs and ledgers go where its snapshots went.
-        """
-        given = capture.cluster
-        if given and given not in self._of_other_lakes and capture.kind == "snapshot":
-            part = raw.server_records(capture)
-            if not raw.holds(self.storage, capture) and any(record.jsz and record.jsz.server_id for record in part):
-                self._of_other_lakes[given] = self.name_for(given, part, least=Likeness.LIKELY)
-        return replace(capture, cluster=self._of_other_lakes.get(given, given))
+    def renamed_together(self, captures: Sequence[raw.Capture]) -> Iterator[raw.Capture]:
+        """Captures from a lake. Another lake's `prod` need not be this one's, even with the same server names."""
+        for given in dict.fromkeys(capture.cluster for capture in captures):
+            own = [capture for capture in captures if capture.cluster == given]
+            held = (raw.read_manifest(self.storage, str(capture.kept_id)) for capture in own)
+            name = next((manifest.cluster for manifest in held if manifest), None)
+            if given and not name:
+                parts = (raw.server_records(capture) for capture in own if capture.kind == "snapshot")
+                telling = next((part for part in parts if any(each.jsz and each.jsz.server_id for each in part)), [])
+                name = self.name_for(given, telling, least=Likeness.LIKELY)
+            yield from (replace(capture, cluster=name) for capture in own)
 
     def revise(self, name: str) -> bool:
         """Know a cluster only by the captures that count now. Says whether any is left."""

@@ -117,6 +117,9 @@ def capture_of(manifest: Manifest, files: Iterable[tuple[str, bytes]], cluster: 
     has_its_files = kind in FILES and next(iter(FILES[kind])) in contents and contents.keys() <= FILES[kind].keys()
     if not (has_its_files and re.fullmatch(f"({STAMPS[kind]}){DIGEST}", manifest.capture_id)):
         raise FormatError("it is a capture that this release does not know; upgrade acklake")
+    at = manifest.captured_at
+    if manifest.cluster == "" or (at and not (at.tzinfo and 1970 < at.year < 9999)):
+        raise FormatError("its manifest.json has an empty name or an impossible time; export the capture again")
     try:
         details = DETAILS[kind].model_validate(manifest.details).model_dump(mode="json", exclude_defaults=True)
         reduced = {name: packed_lines(_records(FILES[kind][name], content)) for name, content in contents.items()}

@@ -62,7 +62,7 @@ def ledger_entries(path: Path, rejects: list[Reject]) -> Iterator[Entry]:
         raise AcklakeError(
             f"{name} is no ledger: its first lines name no stream and sequence. Unpack an archive first."
         )
-    yield from read_entries(text, faults)
+    yield from (entry._replace(file=name) for entry in read_entries(text, faults))
     rejects += _rejects(name, faults, intact=intact)
 
 

@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     is_duplicate: bool
     line: int
     text: str  # as the publisher wrote it. It can hold a payload, so it is never stored or logged
+    file: str = ""
 
     @property
     def message(self) -> tuple[object, ...]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 
-from acklake.capture.ledgers.cuts import Cut, cuts_in
+from acklake.capture.ledgers.cuts import Cut, by_publisher, cuts_in
 from acklake.capture.ledgers.ledger_file import ledger_entries
 from acklake.capture.ledgers.reading import Entry
 from acklake.errors import AcklakeError
@@ -51,20 +52,20 @@ def resend_list(settings: Settings, incident_id: str, ledgers: Sequence[Path]) -
     _require_a_loss(incident)
     rejects: list[Reject] = []
     accounts = (incident.account, incident.account_id, "")
-    streams: defaultdict[str, defaultdict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    for path in dict.fromkeys(ledgers):
-        for entry in ledger_entries(path, rejects):
-            if incident.stream in (None, entry.ack.stream) and (entry.ack.account in accounts or not incident.account):
-                streams[entry.ack.stream][str(path)].append(entry)
-    if not streams:
+    files: defaultdict[tuple[str, str], defaultdict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in (entry for path in dict.fromkeys(ledgers) for entry in ledger_entries(path, rejects)):
+        ack = entry.ack
+        if not incident.stream:
+            files[ack.account, ack.stream][entry.file].append(entry)
+        elif ack.stream == incident.stream and (ack.account in accounts or not incident.account):
+            files["" if incident.account else ack.account, ack.stream][entry.file].append(entry)
+    if not files:
         raise AcklakeError(
             f"No line there is an ack of {incident.stream or 'any stream'}. Give its publishers' ledger."
         )
-    lines = [line for files in streams.values() for line in _lost_lines(story, files)]
-    entries = [entry for files in streams.values() for own in files.values() for entry in own]
-    return ResendList(
-        sorted(lines, key=lambda line: (line.stream, line.seq)), [*_notes(story, lines, entries)], rejects
-    )
+    streams = [[_Ledger(story, entries) for entries in by_publisher(own.values())] for own in files.values()]
+    lines = sorted((line for own in streams for line in _lost_lines(story, own)), key=attrgetter("stream", "seq"))
+    return ResendList(lines, [*_notes(story, lines, [ledger for own in streams for ledger in own])], rejects)
 
 
 def _require_a_loss(incident: Incident) -> None:
@@ -78,20 +79,25 @@ def _require_a_loss(incident: Incident) -> None:
 
 
 class _Ledger:
-    """One file's acks of one stream, parted at the incident: where they show it, or else by the clock."""
+    """One publisher's acks of one stream, parted at the incident: where they show it, or else by the clock."""
 
     def __init__(self, story: Explanation, entries: list[Entry]) -> None:
         self._incident = incident = story.incident
-        self._gone_by = _gone_by(story)
-        entries.sort(key=lambda entry: entry.ack.time)
+        self._gone_by, self.entries = _gone_by(story), entries
         cuts, slack = cuts_in(entries), CLOCKS_DIFFER if entries[0].has_zone else ZONES_DIFFER
         fitting = [cut for cut in cuts if incident.rule in STARTS_OVER and self._fits(cut, slack)]
         self.cut = min(fitting, key=lambda cut: abs(self._skew(cut)), default=None)
-        until = self.cut.last_before if self.cut else self._gone_by or entries[-1].ack.time
-        self.after = [entry for entry in entries if entry.ack.time > until]
-        self.before = [entry for entry in entries if entry.ack.time <= until and self._was_there(entry)]
-        for cut in (cut for cut in cuts if cut.first_after <= until):  # what an earlier loss took is not this one's
-            self.before = [e for e in self.before if e.ack.time > cut.last_before or e.ack.seq < cut.lowest_after]
+        # Hours of error could make an old message of a new one, where both have the same sequences.
+        self.is_placed = bool(self.cut) or entries[0].has_zone or incident.rule not in STARTS_OVER
+        until = self._gone_by and self._gone_by + (timedelta() if entries[0].has_zone else ZONES_DIFFER)
+        end = self.cut.place if self.cut else sum(not until or entry.ack.time <= until for entry in entries)
+        earlier = [cut for cut in cuts if cut.place < end]  # what those took is not this one's
+        self.after = entries[end:]
+        self.before = [
+            entry
+            for place, entry in enumerate(entries[:end])
+            if self._was_there(entry) and all(place >= cut.place or entry.ack.seq < cut.lowest_after for cut in earlier)
+        ]
 
     def may_be_lost(self, entry: Entry) -> bool:
         """Of an ack outside the range. With other publishers, a ledger does not see where the sequences start again."""
@@ -129,29 +135,28 @@ def _gone_by(story: Explanation) -> datetime | None:
     return min((at for at in starts if is_rollback and since and until and since < at < until), default=until)
 
 
-def _lost_lines(story: Explanation, files: dict[str, list[Entry]]) -> Iterator[LostLine]:
-    incident, ledgers = story.incident, {name: _Ledger(story, entries) for name, entries in files.items()}
-    reused_from = [
-        each.cut.lowest_after for each in ledgers.values() if each.cut and incident.rule != "stream_vanished"
-    ]
-    sent_again = {entry.ack.message_id for each in ledgers.values() for entry in each.after} - {""}
-    acks = {entry.message: (name, entry) for name in reversed(ledgers) for entry in reversed(ledgers[name].before)}
+def _lost_lines(story: Explanation, ledgers: list[_Ledger]) -> Iterator[LostLine]:
+    incident = story.incident
+    reused_from = [each.cut.lowest_after for each in ledgers if each.cut and incident.rule != "stream_vanished"]
+    later = {entry.ack.message_id: entry for each in ledgers for entry in each.after if entry.ack.message_id}
+    acks = {entry.message: (ledger, entry) for ledger in reversed(ledgers) for entry in reversed(ledger.before)}
     last = incident.to_seq or 0
     first = incident.from_seq or last
     in_range = sum(first <= entry.ack.seq <= last for _, entry in acks.values())
     is_all_of_it = (incident.messages or 0) >= (in_range if incident.rule == "acked_loss" else last - first + 1)
     takes_the_end = incident.rule in TAKES_THE_END and last > 0
     is_certain = incident.certainty == "proven" and (takes_the_end or is_all_of_it)
-    for name, entry in acks.values():
-        ack = entry.ack
+    for ledger, entry in acks.values():
+        ack, again = entry.ack, later.get(entry.ack.message_id)
         is_reused = any(ack.seq >= seq for seq in reused_from)
         is_named = first <= ack.seq and (ack.seq <= last or takes_the_end)
         is_unbounded = incident.is_lower_bound or not last
-        is_listed = is_reused or is_named or (is_unbounded and ledgers[name].may_be_lost(entry))
-        if is_listed and ack.message_id not in sent_again:
-            fate = "lost" if is_reused or (is_named and is_certain) else "maybe-lost"
+        # A server that still remembers the id stores nothing, and answers with the old sequence.
+        was_sent_again = again and not (again.is_duplicate and again.ack.seq == ack.seq)
+        if (is_reused or is_named or (is_unbounded and ledger.may_be_lost(entry))) and not was_sent_again:
+            fate = "lost" if ledger.is_placed and (is_reused or (is_named and is_certain)) else "maybe-lost"
             consumed, by = _consumed(story, ack.seq)
-            yield LostLine(fate, consumed, by, name, entry.line, ack.stream, ack.seq, ack.time, entry.text)
+            yield LostLine(fate, consumed, by, entry.file, entry.line, ack.stream, ack.seq, ack.time, entry.text)
 
 
 def _consumed(story: Explanation, seq: int) -> tuple[str, list[str]]:
@@ -165,7 +170,8 @@ def _consumed(story: Explanation, seq: int) -> tuple[str, list[str]]:
     return NO_CONSUMER if is_listed_whole and not story.consumers else PERHAPS, []
 
 
-def _notes(story: Explanation, lines: list[LostLine], entries: list[Entry]) -> Iterator[str]:
+def _notes(story: Explanation, lines: list[LostLine], ledgers: list[_Ledger]) -> Iterator[str]:
+    entries = [entry for ledger in ledgers for entry in ledger.entries]
     incident, lost = story.incident, sum(line.fate == "lost" for line in lines)
     maybe = f", and {len(lines) - lost:,} more may be" if lost < len(lines) else ""
     yield f"Of {counted(len(entries), 'ack')} in the ledger, {lost:,} are lost{maybe}."
@@ -179,5 +185,6 @@ def _notes(story: Explanation, lines: list[LostLine], entries: list[Entry]) -> I
         )
     if incident.trusted:
         yield f"{', '.join(incident.trusted)} may still hold them. See `acklake explain {incident.incident_id}` first."
-    if not all(entry.has_zone for entry in entries):
-        yield "The ledger has times without a zone, which are read as UTC."
+    if incident.rule in STARTS_OVER and (by_clock := [each.entries[0].file for each in ledgers if not each.cut]):
+        zone = "" if all(each.is_placed for each in ledgers) else " Give its times a zone, or its lines stay in doubt."
+        yield f"The sequences in {by_clock[0]} do not fall back there, so its clock tells old messages from new.{zone}"

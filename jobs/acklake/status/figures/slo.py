@@ -39,13 +39,17 @@ class Month:
         is_bound = any(row["is_lower_bound"] for row in self.streams)
         good, diverged_s = self._share("good_share"), sum(row["diverged_s"] for row in self.streams)
         is_good = (good or 0) >= WELL_COVERED
-        has_doubts = any(row["loss_incidents"] for row in self.streams)
+        restarts = sum({row["cluster"]: row["unverified_restarts"] for row in self.streams}.values())
+        suspected = total(row["suspected_messages"] for row in self.streams)
+        doubts = f", and {number(suspected)} suspected" if suspected else ""
+        doubts += f", and {counted(restarts, 'unverified restart')}" if restarts else ""
+        has_doubts = restarts or any(row["loss_incidents"] for row in self.streams)
         loss_level = "critical" if lost else "warning" if has_doubts else "ok" if is_good else "info"
         longest, watched = duration(max(row["total_s"] for row in self.streams)), percent(self._share("watched_share"))
         of_time = f"of up to {longest} per stream was good; {watched} was watched"
         return [
             Tile(number(written), f"messages known to be written to {counted(len(self.streams), 'stream')}", "info"),
-            Tile(bounded(lost, is_bound), f"proven lost in {self.name}", loss_level),
+            Tile(bounded(lost, is_bound), f"proven lost in {self.name}{doubts}", loss_level),
             Tile(percent(good), of_time, "ok" if is_good else "warning" if good else "unknown"),
             Tile(duration(diverged_s), "known diverged, all streams", "warning" if diverged_s else "info"),
         ]
