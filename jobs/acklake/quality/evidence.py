@@ -12,7 +12,7 @@ from acklake.lake.reader import Row
 from acklake.lake.schemas import schemas
 from acklake.model.drill import CLUSTER_PREFIX, SOURCE
 from acklake.quality.results import Outcome, condensed, contract_rows, still_broken, validation_row
-from acklake.quality.rows import Rows, among, as_arrow, measures, select, with_every_column
+from acklake.quality.rows import Rows, among, as_arrow, at_hand, measures, select, with_every_column
 from acklake.quality.suites import Expectation, Subject
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class Evidence:
     runs: list[str]  # the fault-test runs to judge
     broken: Sequence[Row] = ()  # what BROKEN_CONTRACTS gave before this run
     spark: "Callable[[], SparkSession] | None" = None  # for rows in Arrow. Only an expectation that needs it calls it
+    added: frozenset[str] = frozenset()  # the captures in `new`
 
     def applies(self, expectation: Expectation) -> bool:
         subject = expectation.subject
@@ -41,16 +42,21 @@ class Evidence:
             return subject.table in self.new
         return bool(self.newest) and (bool(self.new) or not expectation.is_contract)
 
-    def rows(self, subject: Subject) -> Rows:
+    def rows(self, subject: Subject, *, is_contract: bool = False) -> Rows:
+        """A contract also tests the columns' types in Spark, so it gets Spark's own rows."""
         table = subject.table
         if subject.rows == "new" and subject.scope != "fault_runs":
             return self.new[table]
-        rows = with_every_column(self.stored(table), table)
-        if subject.scope == "fault_runs":
-            return select(rows, among(self.runs))
-        if table == "incidents":
+        if table == "incidents" and subject.scope != "fault_runs":
+            rows = with_every_column(self.stored(table), table)
+            rows = rows if is_contract else at_hand(rows)
             return select(rows, f"resolved_at IS NULL AND NOT {OF_A_DRILL}")
-        return select(rows, among(self.newest)) if "capture_id" in schemas()[table].names else rows
+        if "capture_id" not in schemas()[table].names:
+            return with_every_column(self.stored(table), table)
+        wanted = self.runs if subject.scope == "fault_runs" else self.newest
+        if table in self.new and self.added.issuperset(wanted) and not is_contract:
+            return select(at_hand(self.new[table]), among(wanted))
+        return select(with_every_column(self.stored(table), table), among(wanted))
 
 
 def preload_validator() -> None:
@@ -60,7 +66,7 @@ def preload_validator() -> None:
 
 def run_suites(expectations: list[Expectation], evidence: Evidence, validation_id: str) -> list[Row]:
     """The rows of `validations`."""
-    new = _captures(evidence.new["captures"]) if "captures" in evidence.new else {}
+    new = _captures(at_hand(evidence.new["captures"])) if "captures" in evidence.new else {}
     earlier = {*evidence.newest, *evidence.runs} - new.keys()
     known = new | (_captures(select(evidence.stored("captures"), among(earlier))) if earlier else {})
     production, drills = _apart(evidence, new, known)
@@ -92,7 +98,7 @@ def _outcomes(expectations: list[Expectation], evidence: Evidence) -> list[tuple
     validator = Validator(evidence.spark)
     outcomes = []
     for (subject, is_contract), alike in groups.items():
-        rows = evidence.rows(subject)
+        rows = evidence.rows(subject, is_contract=is_contract)
         if is_contract:
             outcomes += validator.contract(alike, rows)
         else:
@@ -118,6 +124,7 @@ def _apart(evidence: Evidence, new: Mapping[str, Row], known: Mapping[str, Row])
     only_drills = bool(new) and added == new.keys()
     production = replace(
         evidence,
+        added=frozenset(new),
         new={} if only_drills else {table: without_drills(table, rows) for table, rows in evidence.new.items()},
         newest=[capture_id for capture_id in evidence.newest if capture_id not in drills],
         runs=[run_id for run_id in evidence.runs if run_id not in drills],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, TypeAlias
+from weakref import WeakKeyDictionary
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Rows: TypeAlias = "pa.Table | DataFrame"
 MOST_IN_MEMORY = 200_000
+_fetched: "WeakKeyDictionary[DataFrame, pa.Table | None]" = WeakKeyDictionary()
 
 
 def measures(table: str) -> dict[str, str]:
@@ -68,6 +70,22 @@ def in_memory(rows: Rows) -> "pa.Table | None":
         return rows
     fetched = rows.limit(MOST_IN_MEMORY + 1).toArrow()
     return fetched if len(fetched) <= MOST_IN_MEMORY else None
+
+
+def at_hand(rows: Rows) -> Rows:
+    """The rows of a small job in Arrow, fetched once. Each question to Spark costs more than all of them do here."""
+    if isinstance(rows, pa.Table):
+        return rows
+    from acklake.lake.spark.frames import is_of_a_small_job
+
+    if rows not in _fetched:
+        _fetched[rows] = in_memory(rows) if is_of_a_small_job(rows) else None
+    return rows if _fetched[rows] is None else _fetched[rows]
+
+
+def is_known_empty(rows: Rows) -> bool:
+    fetched = at_hand(rows)
+    return isinstance(fetched, pa.Table) and not len(fetched)
 
 
 @cache

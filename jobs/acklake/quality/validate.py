@@ -14,7 +14,7 @@ from acklake.lake.reader import Row
 from acklake.quality.contracts import LAYOUT, layout
 from acklake.quality.library import ExpectationConfiguration, ProgressBarsConfig, gx
 from acklake.quality.results import IDENTIFYING, Outcome
-from acklake.quality.rows import MOST_IN_MEMORY, Rows, column_names, in_memory
+from acklake.quality.rows import MOST_IN_MEMORY, Rows, at_hand, column_names, in_memory
 from acklake.quality.suites import Expectation
 
 if TYPE_CHECKING:
@@ -49,9 +49,9 @@ class Validator:
         self._context.variables.progress_bars = ProgressBarsConfig(globally=False)
 
     def contract(self, expectations: Sequence[Expectation], rows: Rows) -> Judged:
-        """Where the rows are. Asked only whether they hold, Spark tests all columns in one pass."""
+        """Many rows stay where they are. Asked only whether they hold, Spark tests all columns in one pass."""
         of_rows = [each for each in expectations if each.config["type"] != LAYOUT]
-        judged = _together(of_rows, self._batch(rows), "BOOLEAN_ONLY")
+        judged = _together(of_rows, self._batch(at_hand(rows)), "BOOLEAN_ONLY")
         if isinstance(rows, pa.Table):  # made from the schema itself
             return judged
         heading = self._batch(pa.table({name: [] for name in layout(rows.dtypes)}))

@@ -1,14 +1,17 @@
 """Frames in the shape of a table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StructType
 
 from acklake.lake.schemas import schemas
+
+Task = Callable[[pa.Schema, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 
 
 def conform(frame: DataFrame, table: str, *, optional: Iterable[str] | Literal[True] = ()) -> DataFrame:
@@ -39,7 +42,18 @@ def table_frame(spark: SparkSession, table: str, rows: Iterable[Mapping[str, Any
 def materialize(frame: DataFrame) -> DataFrame:
     """Compute the frame once and forget its plan, so that the many queries built on it are cheap to plan."""
     # Spark plans no shuffle at all over a frame that it knows to be in one partition.
-    return (frame.coalesce(1) if shuffle_partitions(frame) == 1 else frame).localCheckpoint(eager=True)
+    return (frame.coalesce(1) if is_of_a_small_job(frame) else frame).localCheckpoint(eager=True)
+
+
+def mapped_tables(rows: DataFrame, task: Task, tables: Mapping[str, pa.Schema]) -> dict[str, DataFrame]:
+    """Runs a task that gives rows of several tables at once. Each is a struct column, and one is set in each row."""
+    output = pa.schema((table, pa.struct(columns)) for table, columns in tables.items())
+    result = materialize(rows.mapInArrow(partial(task, output), from_arrow_schema(output)))
+    return {table: result.where(f"{table} IS NOT NULL").select(f"{table}.*") for table in tables}
+
+
+def is_of_a_small_job(frame: DataFrame) -> bool:
+    return shuffle_partitions(frame) == 1
 
 
 def shuffle_partitions(frame: DataFrame) -> int:

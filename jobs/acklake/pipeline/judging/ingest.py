@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -11,7 +12,7 @@ from acklake.lake.raw import Manifest, inbox
 from acklake.lake.reader import Reader
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.checkpoints import STATE_FORMAT, delete_unused, save_states, thinned
-from acklake.lake.spark.frames import table_frame
+from acklake.lake.spark.frames import materialize, table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
 from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_captures
 from acklake.lake.storage.base import Storage
@@ -27,6 +28,7 @@ from acklake.pipeline.judging.rows import bookkeeping_tables, input_bytes, union
 from acklake.pipeline.judging.snapshots import Judgement, judge_snapshots
 from acklake.pipeline.withdrawal.work import Work
 from acklake.quality.evidence import BROKEN_CONTRACTS, Evidence, preload_validator, run_suites
+from acklake.quality.rows import is_known_empty
 from acklake.quality.suites import Expectation, digest
 from acklake.settings import Settings
 from acklake.transforms.histories.tables import history_tables
@@ -60,7 +62,8 @@ def ingest(
     log.info("Starting Spark")
     preload_validator()
     spark = start_spark(settings, storage, input_bytes=max(input_bytes(plan.manifests), plan.ledgers.input_bytes))
-    with spark_errors():
+    # Much of a small job is one thread loading classes or planning, so what does not depend on it goes beside it.
+    with spark_errors(), ThreadPoolExecutor(1) as beside:
         lake = Transaction(spark, storage, lease, head, rebuilding=from_scratch)
 
         def stored(table: str) -> DataFrame:
@@ -71,7 +74,10 @@ def ingest(
                 else rows
             )
 
-        new, incidents, of_batch = _judge(lake, plan, settings, stored)
+        has_changes = plan.batch.rounds or plan.ledgers.judged or plan.logs.judged or plan.leaving
+        earlier = beside.submit(lambda: materialize(stored("incidents"))) if has_changes else None
+        new, of_snapshots, of_files, of_batch = _judge(lake, plan, settings, stored)
+        incidents = merged_incidents(earlier.result(), of_snapshots, of_files, plan) if earlier else None
         checkpoints = {cluster: points for cluster, points in (past.checkpoints | of_batch).items() if points}
 
         log.info("Writing the tables")
@@ -83,7 +89,7 @@ def ingest(
         if incidents is not None:
             changes["incidents"] = Change(incidents, EVERYTHING)
         captures = changes.pop("captures", None)
-        lake.write(changes)
+        writing = beside.submit(lake.write, changes)
 
         log.info("Running the suites")
         evidence = Evidence(
@@ -92,8 +98,10 @@ def ingest(
             newest=plan.newest,
             runs=plan.gate.runs if past.suites != digest(expectations) else plan.gate.changed,
             broken=breaches_left(reader.rows(BROKEN_CONTRACTS), work.leaving),
+            spark=lambda: spark,
         )
         results = run_suites(expectations, evidence, lake.id)
+        writing.result()
         void = void_validations(results, plan.gate, None if from_scratch else reader, has_shrunk=bool(plan.leaving))
         validations = Change(table_frame(spark, "validations", results), void)
         if work.is_erasing:
@@ -111,8 +119,8 @@ def ingest(
 
 def _judge(
     lake: Transaction, plan: Plan, settings: Settings, stored: Callable[[str], DataFrame]
-) -> tuple[dict[str, DataFrame], DataFrame | None, dict[str, list[Checkpoint]]]:
-    """The new rows, all incidents if any may have changed, and the checkpoints of the batch's clusters."""
+) -> tuple[dict[str, DataFrame], DataFrame | None, list[DataFrame], dict[str, list[Checkpoint]]]:
+    """The new rows, the incidents of snapshots and those of files, and the checkpoints of the batch's clusters."""
     spark, storage, batch, ledgers = lake.spark, lake.storage, plan.batch, plan.ledgers
     parts = [bookkeeping_tables(spark, plan.manifests)]
     checkpoints = batch.kept
@@ -147,9 +155,7 @@ def _judge(
         }
         of_files.append(found.pop("incidents"))
         parts.append(found)
-    has_changes = batch.rounds or of_files or plan.leaving
-    incidents = merged_incidents(stored("incidents"), of_snapshots, of_files, plan) if has_changes else None
-    return union_tables(parts), incidents, checkpoints
+    return union_tables(parts), of_snapshots, of_files, checkpoints
 
 
 def _checkpoint(lake: Transaction, batch: Batch, judgement: Judgement) -> dict[str, list[Checkpoint]]:
@@ -169,7 +175,11 @@ def _changes(spark: SparkSession, new: Mapping[str, DataFrame], plan: Plan, *, f
     findings = plan.rejudged | plan.ledgers.judged_before | logs
     outdated = {"findings": findings, "stream_health": plan.rejudged, "server_events": logs}
     replacing = {table: of_captures(sorted(capture_ids)) for table, capture_ids in outdated.items() if capture_ids}
-    return {table: Change(rows, replacing.get(table)) for table, rows in new.items()}
+    return {
+        table: Change(rows, replacing.get(table))
+        for table, rows in new.items()
+        if table in replacing or not is_known_empty(rows)
+    }
 
 
 def _after(before: DataFrame, change: Change | None) -> DataFrame:

@@ -1,83 +1,74 @@
 """A run's verdict as findings. They carry its `run_id` and no cluster, which keeps them out of production figures."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
 
-_NOBODY = "array()"
-_ALL_FINISHED = "size(complete_nodes) = size(nodes) AND reject_count = 0"
-_SOME_UNFINISHED = "size(complete_nodes) < size(nodes)"
-_UNREADABLE = "asked AND size(never_read_nodes) = size(nodes)"
+from acklake.lake.reader import Row
 
 
-def run_findings(verdicts: DataFrame) -> DataFrame:
-    """At most one finding per run and rule."""
-    findings = ", ".join((_acked_loss(), _replica_divergence(), _unobserved()))
-    found = verdicts.selectExpr(
-        "capture_id", "run_id", "started_at AS observed_at", "test_name", f"inline(array({findings}))"
-    )
-    return found.where("applies").selectExpr("*", "concat(test_name, ': ', text) AS summary")
+def run_findings(run: Row, verdict: Row, nodes: list[Row], *, is_unreadable: bool) -> Iterator[Row]:
+    """At most one for each rule."""
+    plain = {"observed_at": run["started_at"], "trusted": [], "is_loss": True, "is_lower_bound": False}
+    for found in (_acked_loss(run, verdict, is_unreadable), _divergence(run, verdict, nodes), _unobserved(run, nodes)):
+        if found:
+            yield plain | found | {"summary": f"{run['test_name']}: {found['summary']}"}
 
 
-def _acked_loss() -> str:
+def _acked_loss(run: Row, verdict: Row, is_unreadable: bool) -> Row | None:
     """Acks that no node returned. Proven only if every node finished reading, since another may hold them.
 
     A stream that nobody can read after the faults were healed is critical too, though it may only be out of reach.
     """
-    fsync = """IF(array_contains(fault_kinds, 'power_cut'), concat(
-        '; ', format_number(lost_in_sync_window_count, 0), ' within the sync interval before a power cut, ',
-        format_number(lost_outside_sync_window_count, 0), ' not'), NULL)"""
-    return _finding(
-        "acked_loss",
-        applies="lost_count > 0",
-        severity=f"IF(size(complete_nodes) > 0 OR {_UNREADABLE}, 'critical', 'warning')",
-        certainty=f"IF({_ALL_FINISHED}, 'proven', 'suspected')",
-        servers="complete_nodes",
-        messages="lost_count",
-        text=f"""concat(
-            format_number(lost_count, 0), ' of ', format_number(acknowledged_count, 0),
-            ' acknowledged messages were read from no node',
-            coalesce(CASE WHEN {_UNREADABLE} THEN '; the stream is gone or out of reach'
-                          WHEN size(complete_nodes) = 0 THEN '; no node finished reading'
-                          ELSE {fsync} END, ''), '.')""",
-    )
+    lost, complete = verdict["lost_count"], verdict["complete_nodes"]
+    if not lost:
+        return None
+    more = ""
+    if not complete:
+        more = "; the stream is gone or out of reach" if is_unreadable else "; no node finished reading"
+    elif "power_cut" in run["fault_kinds"] and run["cuts_known"]:
+        inside = verdict["lost_in_sync_window_count"]
+        more = f"; {inside:,} within the sync interval before a power cut, {lost - inside:,} not"
+    return {
+        "rule": "acked_loss",
+        "severity": "critical" if complete or is_unreadable else "warning",
+        "certainty": "proven" if len(complete) == len(run["nodes"]) and not run["reject_count"] else "suspected",
+        "servers": complete,
+        "messages": lost,
+        "summary": f"{lost:,} of {verdict['acknowledged_count']:,} acknowledged messages were read from no node{more}.",
+    }
 
 
-def _replica_divergence() -> str:
+def _divergence(run: Row, verdict: Row, nodes: list[Row]) -> Row | None:
     """Acks that some node returned, and that a node which finished reading did not."""
-    return _finding(
-        "replica_divergence",
-        applies="diverged_count > 0",
-        severity="'critical'",
-        certainty="IF(reject_count = 0, 'proven', 'suspected')",
-        servers="diverged_nodes",
-        trusted="array_except(complete_nodes, diverged_nodes)",
-        messages="diverged_count",
-        is_lower_bound=_SOME_UNFINISHED,
-        text=f"""concat(IF({_SOME_UNFINISHED}, 'at least ', ''),
-                       format_number(diverged_count, 0), ' acknowledged messages are on some nodes only; ',
-                       array_join(diverged_nodes, ', '),
-                       IF(size(diverged_nodes) = 1, ' lacks', ' each lack'), ' some.')""",
-    )
+    if not (count := verdict["diverged_count"]):
+        return None
+    lacking = sorted(node["node"] for node in nodes if node.get("diverged_count"))
+    is_bound = len(verdict["complete_nodes"]) < len(nodes)
+    who = f"{', '.join(lacking)} {'lacks' if len(lacking) == 1 else 'each lack'} some"
+    return {
+        "rule": "replica_divergence",
+        "severity": "critical",
+        "certainty": "suspected" if run["reject_count"] else "proven",
+        "servers": lacking,
+        "trusted": [name for name in verdict["complete_nodes"] if name not in lacking],
+        "messages": count,
+        "is_lower_bound": is_bound,
+        "summary": f"{'at least ' * is_bound}{count:,} acknowledged messages are on some nodes only; {who}.",
+    }
 
 
-def _unobserved() -> str:
+def _unobserved(run: Row, nodes: list[Row]) -> Row | None:
     """What the run does not show."""
-    return _finding(
-        "unobserved",
-        applies=f"NOT ({_ALL_FINISHED})",
-        severity="'warning'",
-        certainty="'proven'",
-        servers="sort_array(concat(never_read_nodes, unfinished_nodes))",
-        is_loss="false",
-        text="""concat(concat_ws('; ',
-            nullif(array_join(never_read_nodes, ', '), '') || ' never answered a read',
-            nullif(array_join(unfinished_nodes, ', '), '') || ' did not finish reading',
-            nullif(reject_count, 0) || ' of its ops could not be read'), '.')""",
-    )
-
-
-def _finding(rule: str, **fields: str) -> str:
-    """A struct of SQL expressions, in one order for every rule."""
-    order = ("applies", "severity", "certainty", "servers", "trusted", "messages", "is_lower_bound", "is_loss", "text")
-    values = {"trusted": _NOBODY, "messages": "CAST(NULL AS bigint)", "is_loss": "true"}
-    values |= {"is_lower_bound": "false"} | fields
-    return f"struct('{rule}' AS rule, {', '.join(f'{values[name]} AS {name}' for name in order)})"
+    fates = {"never_read": "never answered a read", "unfinished": "did not finish reading"}
+    names = {status: sorted(node["node"] for node in nodes if node["read_status"] == status) for status in fates}
+    gaps = [f"{', '.join(names[status])} {fate}" for status, fate in fates.items() if names[status]]
+    gaps += [f"{run['reject_count']} of its ops could not be read"] if run["reject_count"] else []
+    if not gaps:
+        return None
+    return {
+        "rule": "unobserved",
+        "severity": "warning",
+        "certainty": "proven",
+        "servers": sorted(name for each in names.values() for name in each),
+        "is_loss": False,
+        "summary": f"{'; '.join(gaps)}.",
+    }

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from acklake.lake.raw import Manifest
-from acklake.lake.schemas import schemas
 from acklake.model.fault_run import RunDetails
 from acklake.transforms.histories.history_faults import run_faults
+from acklake.transforms.histories.shapes import Cut, Run
 
-
-def run_ddl() -> str:
-    """`fault_runs`, and what only the rules need."""
-    return f"{schemas()['fault_runs'].ddl}, results map<string, map<string, bigint>>, cuts_known boolean"
+SLICES = 1000  # of a history, by which the windows of its losses are found
+OPS_PER_BUCKET = 500_000  # about as many as one task matches at once
 
 
 def run_rows(manifest: Manifest) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The run's row, in the shape of `run_ddl`, and its rows of `faults`."""
+    """The run's row of `fault_runs`, with its `results` and `cuts_known`, and its rows of `faults`."""
     run = RunDetails.model_validate(manifest.details)
     identity = {"capture_id": manifest.capture_id, "run_id": manifest.capture_id}
     faults = run_faults(run)
@@ -29,6 +27,16 @@ def run_rows(manifest: Manifest) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         "cuts_known": not kills or run.lazyfs is False or bool(run.lazyfs and is_timed),
     }
     return identity | row, [identity | fault for fault in _with_exposure(run, [vars(fault) for fault in faults])]
+
+
+def shape_of(run: dict[str, Any], faults: list[dict[str, Any]]) -> Run:
+    cuts = [
+        Cut(place, fault["exposed_from_ns"], fault["effective_ns"])
+        for place, fault in enumerate(faults)
+        if None not in (fault["exposed_from_ns"], fault["effective_ns"])
+    ]
+    ops = run["op_count"]
+    return Run(run["nodes"], run["concurrency"], ops // OPS_PER_BUCKET + 1, ops // SLICES + 1, cuts)
 
 
 def drill_rows(manifests: Iterable[Manifest]) -> list[dict[str, Any]]:
