@@ -54,7 +54,9 @@ def browser_tab(width=WIDE):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET, timeout=PATIENCE_MS)
         screen = {"width": width, "height": 1500 if width == WIDE else 700}
-        context = browser.new_context(viewport=screen, timezone_id="Asia/Tokyo", permissions=["clipboard-read"])
+        context = browser.new_context(
+            viewport=screen, timezone_id="Asia/Tokyo", permissions=["clipboard-read", "clipboard-write"]
+        )
         context.set_default_timeout(PATIENCE_MS)
         context.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:", "blob:")), refuse)
         context.on("weberror", lambda error: trouble.append(error.error))

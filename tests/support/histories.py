@@ -7,7 +7,7 @@ from acklake.capture.files import read_evidence
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.text import edn
-from acklake.transforms.histories.tables import history_tables
+from acklake.transforms.histories.tables import judge_histories
 
 SECOND = 10**9
 STAMP = "20251119T155654.398-0600"
@@ -90,7 +90,7 @@ def land_all(path, workdir):
 
 def judge(spark, path, workdir):
     """The rows of every run under `path`: by test name, then by table."""
-    tables = history_tables(spark, *land_all(path, workdir))
+    tables = judge_histories(spark, *land_all(path, workdir)).tables
     rows = {table: frame.toArrow().to_pylist() for table, frame in tables.items()}
     names = {run["run_id"]: run["test_name"] for run in rows["fault_runs"]}
     runs = {name: defaultdict(list) for name in names.values()}

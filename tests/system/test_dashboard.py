@@ -16,6 +16,7 @@ from tests.support.browser import PAGES, browser_tab, pick, serving, visit
 from tests.support.command import run_command, sql
 from tests.support.lakes import copy_lake
 from tests.support.made_up import HOSTILE, crowded, hostile
+from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.system
 
@@ -39,7 +40,7 @@ def chart(page, place=0):
 def test_the_overview_gives_the_verdict_filters_and_shows_its_sql(page, demo):
     main = visit(page, demo)
     expect(main.locator("h1")).to_contain_text("Critical:")
-    expect(main.locator(".tile").first).to_contain_text("1,450")
+    expect(main.locator(".tile:not(.cluster)").first).to_contain_text("1,450")
     expect(chart(page, 3)).to_contain_text("partly")
 
     pick(page, "Clusters", "power-cut-sync-always")
@@ -58,7 +59,7 @@ def test_an_incident_leads_to_its_repair_and_its_stream(page, demo, demo_lake):
     assert "`" not in main.inner_text()
     export = main.get_by_test_id("stCode").last
     export.get_by_role("button", name="Copy").click()
-    copied = page.evaluate("navigator.clipboard.readText()")
+    copied = wait_for(lambda: page.evaluate("navigator.clipboard.readText()"), "the copied command", 10)
     assert copied.endswith(f" --lake {demo_lake}")
     assert run_command(*shlex.split(copied)[1:]).out.startswith("Wrote ")
 
@@ -141,7 +142,7 @@ def test_names_stay_text_on_every_page_of_a_lake_on_s3(page, s3, tmp_path, monke
         for name in PAGES:
             main = visit(page, f"{url}/{name}")
             expect(main).to_contain_text(HOSTILE[:55])
-            assert main.locator("img, a[href*='//x.invalid']").count() == 0
+            assert main.locator("img:not(.st-key-menu img), a[href*='//x.invalid']").count() == 0
             assert page.evaluate("window.hacked") is None
 
 

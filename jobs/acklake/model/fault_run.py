@@ -6,11 +6,8 @@ from acklake.model.drill import DrillDetails
 
 # The history's plain lines (see edn_history) as they were, by function, so that no query reads what it does not need.
 PLAIN_FILES = {"publish": "publishes.edn", "fetch": "fetches.edn", None: "others.edn"}
-PARSED_FILE = "parsed.jsonl"  # every other op, as a JSON object of these fields
-PARSED_FIELDS = (
-    "index bigint, time_ns bigint, type string, process string, f string, value string, error string, extra string, "
-    "messages array<string>"
-)
+# Every other op, as a JSON object with the columns of `history_ops`, and the `messages` in its value.
+PARSED_FILE = "parsed.jsonl"
 
 
 class NemesisOp(BaseModel):

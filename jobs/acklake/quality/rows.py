@@ -73,13 +73,13 @@ def in_memory(rows: Rows) -> "pa.Table | None":
 
 
 def at_hand(rows: Rows) -> Rows:
-    """The rows of a small job in Arrow, fetched once. Each question to Spark costs more than all of them do here."""
+    """Few rows in Arrow, fetched once. Each question to Spark costs more than all of them do here."""
     if isinstance(rows, pa.Table):
         return rows
-    from acklake.lake.spark.frames import is_of_a_small_job
+    from acklake.lake.spark.frames import is_small
 
     if rows not in _fetched:
-        _fetched[rows] = in_memory(rows) if is_of_a_small_job(rows) else None
+        _fetched[rows] = in_memory(rows) if is_small(rows) else None
     return rows if _fetched[rows] is None else _fetched[rows]
 
 

@@ -1,22 +1,24 @@
 """Has Spark flatten snapshots and fold their streams. The work itself is in `facts` and `rules`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from acklake.facts.columns import from_arrow
 from acklake.facts.flatten import Snapshot
 from acklake.facts.rows import CLUSTER_FACTS, FACTS, STREAM_FACTS, ClusterFact
 from acklake.lake.arrow import arrow_schema
 from acklake.lake.schemas import schemas
-from acklake.lake.spark.frames import Task, mapped_tables, shuffle_partitions
+from acklake.lake.spark.frames import materialize, shuffle_partitions
 from acklake.rules.judge import Judge, TotalsRow
 from acklake.transforms.tasks import FOLD_INPUT, FOLD_OUTPUT, flatten_lines, fold_streams
 
+Task = Callable[[pa.Schema, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 STREAM = ("series", "stream")
 
 
@@ -64,7 +66,9 @@ def _union(frames: Sequence[DataFrame]) -> DataFrame:
 
 
 def _mapped(rows: DataFrame, task: Task, kinds: Mapping[str, Any]) -> dict[str, DataFrame]:
-    return mapped_tables(rows, task, {table: _columns(table, kind) for table, kind in kinds.items()})
+    output = pa.schema((table, pa.struct(_columns(table, kind))) for table, kind in kinds.items())
+    result = materialize(rows.mapInArrow(partial(task, output), from_arrow_schema(output)))
+    return {table: result.where(f"{table} IS NOT NULL").select(f"{table}.*") for table in kinds}
 
 
 def _columns(table: str, kind: Any) -> pa.Schema:

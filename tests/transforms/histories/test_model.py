@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from acklake.text import edn
-from acklake.transforms.histories.tables import history_tables
+from acklake.transforms.histories.tables import judge_histories
 from tests.support.histories import Script, judge, land_all, pick
 
 SEEDS = range(40)
@@ -135,7 +135,7 @@ def test_more_runs_take_no_more_spark_jobs(spark, tmp_path):
         save(folder / "store", range(count))
         spark.sparkContext.setLocalProperty("spark.jobGroup.id", group)
         try:
-            history_tables(spark, *land_all(folder / "store", folder))
+            judge_histories(spark, *land_all(folder / "store", folder))
         finally:
             spark.sparkContext.setLocalProperty("spark.jobGroup.id", None)
         spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()

@@ -1,17 +1,16 @@
 """Frames in the shape of a table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from acklake.lake.schemas import schemas
 
-Task = Callable[[pa.Schema, Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+SMALL_BYTES = 1 << 20
 
 
 def conform(frame: DataFrame, table: str, *, optional: Iterable[str] | Literal[True] = ()) -> DataFrame:
@@ -42,18 +41,15 @@ def table_frame(spark: SparkSession, table: str, rows: Iterable[Mapping[str, Any
 def materialize(frame: DataFrame) -> DataFrame:
     """Compute the frame once and forget its plan, so that the many queries built on it are cheap to plan."""
     # Spark plans no shuffle at all over a frame that it knows to be in one partition.
-    return (frame.coalesce(1) if is_of_a_small_job(frame) else frame).localCheckpoint(eager=True)
+    return (frame.coalesce(1) if shuffle_partitions(frame) == 1 else frame).localCheckpoint(eager=True)
 
 
-def mapped_tables(rows: DataFrame, task: Task, tables: Mapping[str, pa.Schema]) -> dict[str, DataFrame]:
-    """Runs a task that gives rows of several tables at once. Each is a struct column, and one is set in each row."""
-    output = pa.schema((table, pa.struct(columns)) for table, columns in tables.items())
-    result = materialize(rows.mapInArrow(partial(task, output), from_arrow_schema(output)))
-    return {table: result.where(f"{table} IS NOT NULL").select(f"{table}.*") for table in tables}
-
-
-def is_of_a_small_job(frame: DataFrame) -> bool:
-    return shuffle_partitions(frame) == 1
+def is_small(frame: DataFrame) -> bool:
+    """By the job's input, or by Spark's own estimate."""
+    return (
+        shuffle_partitions(frame) == 1
+        or int(frame._jdf.queryExecution().optimizedPlan().stats().sizeInBytes()) < SMALL_BYTES
+    )
 
 
 def shuffle_partitions(frame: DataFrame) -> int:
@@ -61,12 +57,16 @@ def shuffle_partitions(frame: DataFrame) -> int:
     return int(str(frame.sparkSession.conf.get("spark.sql.shuffle.partitions")))
 
 
+def read_text(spark: SparkSession, paths: list[str]) -> DataFrame:
+    """Paths are never patterns."""
+    return spark.read.options(recursiveFileLookup=True, lineSep="\n", __globPaths__=False).text(paths)
+
+
 def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:
-    """The lines of raw files as `value`, with their `capture_id` and `file` name. Paths are never patterns."""
+    """The lines of raw files as `value`, with their `capture_id` and `file` name."""
     if not paths:
         return local_frame(spark, [], "value string, capture_id string, file string")
-    lines = spark.read.options(recursiveFileLookup=True, lineSep="\n", __globPaths__=False).text(paths)
-    return lines.selectExpr(
+    return read_text(spark, paths).selectExpr(
         "value",
         "substring_index(substring_index(_metadata.file_path, '/', -2), '/', 1) AS capture_id",
         "_metadata.file_name AS file",

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 # Below this much raw input a run is over before generated code pays for itself.
 SMALL_INPUT_BYTES = 20_000_000
 # And below this much, before the JVM's optimising compiler does.
-LARGE_INPUT_BYTES = 200_000_000
+LARGE_INPUT_BYTES = 500_000_000
 INPUT_BYTES_PER_PARTITION = 128 << 20
 
 # A short run mostly loads classes. Those of Spark and of the checksummed jars need no verifying.

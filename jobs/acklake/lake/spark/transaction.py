@@ -1,7 +1,7 @@
-"""Writes the Delta tables as one transaction. Only Spark writes them, and only under the lease."""
+"""Writes the Delta tables as one transaction. Only Spark commits rows, and only under the lease."""
 
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,6 +14,7 @@ from acklake.lake.head import Head, replace_head
 from acklake.lake.lease import Lease, LeaseLost
 from acklake.lake.schemas import schemas, table_key
 from acklake.lake.spark.frames import table_frame
+from acklake.lake.spark.staged import File, commit_staged
 from acklake.lake.storage import delta_log
 from acklake.lake.storage.base import Storage
 
@@ -24,15 +25,16 @@ COMPACT_EVERY = 24  # commits
 TINY_FILE_BYTES = 1 << 20
 MERGE_BELOW = "spark.databricks.delta.optimize.minFileSize"
 # Delta would trim the log as it commits, and could take the version that the head still names. `maintain` trims it.
-NEW_TABLE_OPTIONS = {"overwriteSchema": "true", "delta.enableExpiredLogCleanup": "false"}
+NEW_TABLE_PROPERTIES = {"delta.enableExpiredLogCleanup": "false"}
 
 
 @dataclass(frozen=True)
 class Change:
     """Rows to add to a table, in place of those that `replacing` (SQL) selects."""
 
-    rows: DataFrame
+    rows: DataFrame | None
     replacing: str | None = None
+    files: Sequence[File] = ()  # with more rows
 
 
 EVERYTHING = "true"
@@ -114,19 +116,36 @@ class Transaction:
     def create_missing_tables(self, *, but: Iterable[str] = ()) -> None:
         """So that other readers of Delta find every table, even an empty one."""
         missing = schemas().keys() - self._versions.keys() - set(but)
-        self.write({table: Change(table_frame(self.spark, table)) for table in sorted(missing)})
+        self.write({table: Change(None) for table in sorted(missing)})
 
     def commit(self, **fields: object) -> None:
         done = {"versions": dict(self._versions), "writing": None, "committed_at": datetime.now(UTC)}
         self._save(self._head.model_copy(update=fields | done))
 
     def _write(self, table: str, change: Change) -> None:
-        schema, rows = schemas()[table], change.rows
+        if (
+            change.rows is None
+            and table not in self._versions
+            and delta_log.latest_version(self.storage, table) is None
+        ):
+            columns = table_frame(self.spark, table).schema.json()
+            self._commit_to(table, lambda: delta_log.begin(self.storage, table, columns, NEW_TABLE_PROPERTIES, self.id))
+        elif change.rows is not None or change.replacing or self._is_outdated(table):
+            self._write_rows(table, table_frame(self.spark, table) if change.rows is None else change.rows, change)
+        if change.files:
+            self._commit_to(table, lambda: commit_staged(self.spark, self._path(table), change.files))
+
+    def _is_outdated(self, table: str) -> bool:
+        """A crashed run created it, or an earlier release did, with fewer columns."""
+        return table not in self._versions or not set(schemas()[table].names) <= set(self.read(table).columns)
+
+    def _write_rows(self, table: str, rows: DataFrame, change: Change) -> None:
+        schema = schemas()[table]
         if schema.sort_by:  # maintenance never touches a day that was written as one file
             rows = rows.sortWithinPartitions(*schema.partition_by, schema.sort_by)
         writer = rows.write.format("delta").partitionBy(*schema.partition_by)
         if table not in self._versions or change.replacing == EVERYTHING:
-            writer = writer.mode("overwrite").options(**NEW_TABLE_OPTIONS)
+            writer = writer.mode("overwrite").options(overwriteSchema=True, **NEW_TABLE_PROPERTIES)
             writer = writer.options(**dict(schema.properties))
         elif change.replacing:
             writer = writer.mode("overwrite").option("replaceWhere", change.replacing).option("mergeSchema", True)

@@ -1,11 +1,14 @@
-"""The little that we read of a Delta table's log ourselves: which commits there are, and who made them."""
+"""The little that we do with a Delta table's log ourselves: see which commits there are, and begin an empty one."""
 
 import json
 import re
+import time
+import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from acklake.errors import AcklakeError
-from acklake.lake.schemas import table_key
+from acklake.lake.schemas import schemas, table_key
 from acklake.lake.storage.base import Storage
 
 
@@ -50,6 +53,26 @@ def commits_after(storage: Storage, table: str, version: int) -> list[Commit]:
         )
         commits.append(Commit(version, info.get("userMetadata"), added, removed))
     return commits
+
+
+def begin(storage: Storage, table: str, columns: str, properties: Mapping[str, str], transaction: str) -> None:
+    """Version 0 of a table with no rows, unless there is one. Spark takes a second to write these three lines."""
+    schema, now = schemas()[table], round(time.time() * 1000)
+    description = {
+        "id": str(uuid.uuid4()),
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": columns,
+        "partitionColumns": list(schema.partition_by),
+        "configuration": {**properties, **dict(schema.properties)},
+        "createdTime": now,
+    }
+    info = {"timestamp": now, "operation": "CREATE TABLE", "operationParameters": {}, "userMetadata": transaction}
+    actions = (
+        {"commitInfo": info},
+        {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
+        {"metaData": description},
+    )
+    storage.swap(_key(table, 0), None, "".join(f"{json.dumps(action)}\n" for action in actions).encode())
 
 
 def _key(table: str, version: int) -> str:

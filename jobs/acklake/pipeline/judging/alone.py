@@ -67,11 +67,11 @@ def _with_histories_and_ledgers(
 ) -> dict[str, Rows]:
     from acklake.pipeline.judging.ledgers import judge_ledgers, ledger_facts
     from acklake.pipeline.judging.rows import union_tables
-    from acklake.transforms.histories.tables import history_tables
+    from acklake.transforms.histories.tables import judge_histories
 
     parts = [{table: spark.createDataFrame(rows, schemas()[table].ddl) for table, rows in tables.items()}]
     if histories := [manifest for manifest in manifests if manifest.kind == "history"]:
-        parts.append(history_tables(spark, storage, histories))
+        parts.append(judge_histories(spark, storage, histories).tables)
     if ledgers.judged:
         parts.append(ledger_facts(spark, storage, manifests))
         parts.append(judge_ledgers(spark, ledgers, manifests, union_tables(parts)))

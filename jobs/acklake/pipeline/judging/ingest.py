@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -31,7 +32,7 @@ from acklake.quality.evidence import BROKEN_CONTRACTS, Evidence, preload_validat
 from acklake.quality.rows import is_known_empty
 from acklake.quality.suites import Expectation, digest
 from acklake.settings import Settings
-from acklake.transforms.histories.tables import history_tables
+from acklake.transforms.histories.tables import Histories, judge_histories
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,11 @@ def ingest(
         has_changes = plan.batch.rounds or plan.ledgers.judged or plan.logs.judged or plan.leaving
         earlier = beside.submit(lambda: materialize(stored("incidents"))) if has_changes else None
         new, of_snapshots, of_files, of_batch = _judge(lake, plan, settings, stored)
+        histories = Histories({}, {}, {})
+        if runs := plan.of_kind("history"):
+            log.info("Judging fault-test runs: %s", len(runs))
+            histories = judge_histories(spark, storage, runs)
+        new = union_tables([new, histories.small])
         incidents = merged_incidents(earlier.result(), of_snapshots, of_files, plan) if earlier else None
         checkpoints = {cluster: points for cluster, points in (past.checkpoints | of_batch).items() if points}
 
@@ -89,12 +95,15 @@ def ingest(
         if incidents is not None:
             changes["incidents"] = Change(incidents, EVERYTHING)
         captures = changes.pop("captures", None)
-        writing = beside.submit(lake.write, changes)
+        staged = {
+            table: replace(changes.get(table, Change(None)), files=each) for table, each in histories.files.items()
+        }
+        writing = beside.submit(lake.write, changes | staged)
 
         log.info("Running the suites")
         evidence = Evidence(
-            new=new,
-            stored=lambda table: _after(stored(table), changes.get(table)),
+            new=union_tables([new, histories.large]),
+            stored=lambda table: _after(_after(stored(table), changes.get(table)), Change(histories.large.get(table))),
             newest=plan.newest,
             runs=plan.gate.runs if past.suites != digest(expectations) else plan.gate.changed,
             broken=breaches_left(reader.rows(BROKEN_CONTRACTS), work.leaving),
@@ -111,8 +120,8 @@ def ingest(
         # Last, so that whoever reads the Delta tables directly can take it as the list of whole captures.
         lake.write({"captures": captures} if captures else {})
         lake.compact_now_and_then()
-        runs = {"latest_runs": plan.gate.runs, "run_arrivals": plan.gate.arrivals}
-        lake.commit(checkpoints=checkpoints, suites=digest(expectations), **runs)
+        gate = {"latest_runs": plan.gate.runs, "run_arrivals": plan.gate.arrivals}
+        lake.commit(checkpoints=checkpoints, suites=digest(expectations), **gate)
     delete_unused(storage, head.checkpoints, checkpoints)
     return plan.manifests
 
@@ -135,9 +144,6 @@ def _judge(
             derived = {table: rows.where(f"NOT {of_captures(plan.warm_up)}") for table, rows in derived.items()}
         parts += [result.facts if plan.of_kind("snapshot") else {}, derived]
         checkpoints = _checkpoint(lake, batch, result)
-    if histories := plan.of_kind("history"):
-        log.info("Judging fault-test runs: %s", len(histories))
-        parts.append(history_tables(spark, storage, histories))
     parts.append(ledger_facts(spark, storage, plan.manifests))
     if ledgers.judged:
         log.info("Judging ledgers: %s (%s of them again)", len(ledgers.judged), len(ledgers.judged_before))
@@ -183,7 +189,7 @@ def _changes(spark: SparkSession, new: Mapping[str, DataFrame], plan: Plan, *, f
 
 
 def _after(before: DataFrame, change: Change | None) -> DataFrame:
-    if change is None:
+    if change is None or change.rows is None:
         return before
     if change.replacing == EVERYTHING:
         return change.rows

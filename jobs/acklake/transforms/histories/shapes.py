@@ -6,11 +6,22 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# A task gives `kind`s of pieces, each a whole table as one value. Spark moves them without seeing their rows.
 PIECES = pa.schema({"run_id": pa.string(), "bucket": pa.int32(), "kind": pa.string(), "content": pa.binary()})
 MESSAGE = ["writer", "counter"]
 ANYWHERE = "anywhere"  # as a column of reads: some node returned it
 INVOKED, FAILED, UNSURE, ACKED = range(4)  # a publish's outcome is the highest of its ops'
+
+
+class Piece(NamedTuple):
+    """A whole table or file as one value, which Spark moves without seeing its rows."""
+
+    run_id: str
+    bucket: int
+    kind: str
+    content: bytes
+
+    def as_batch(self) -> pa.RecordBatch:
+        return pa.RecordBatch.from_pylist([self._asdict()], PIECES)
 
 
 class Cut(NamedTuple):
@@ -48,7 +59,7 @@ def packed(rows: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def unpacked(content: pa.Buffer) -> pa.Table:
+def unpacked(content: bytes) -> pa.Table:
     return pa.ipc.open_stream(content).read_all()
 
 

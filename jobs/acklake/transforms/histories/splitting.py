@@ -1,17 +1,31 @@
-"""The first stage, on executors: a history's lines to numbers, reduced, and dealt out by writer."""
+"""The first stage, on executors: each line is split once, for `history_ops` and for numbers that go by writer."""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from acklake.transforms.histories import shapes
-from acklake.transforms.histories.shapes import ACKED, ANYWHERE, FAILED, INVOKED, PIECES, UNSURE, Run, grouped, mapped
+from acklake.transforms.histories.parquet import Files
+from acklake.transforms.histories.shapes import (
+    ACKED,
+    ANYWHERE,
+    FAILED,
+    INVOKED,
+    UNSURE,
+    Piece,
+    Run,
+    grouped,
+    mapped,
+)
 
+KEYS = {"index": "{:index ", "time_ns": " :time ", "type": " :type :", "process": " :process ", "f": " :f :"}
+KEYS |= {"value": " :value ", "error": " :error "}
 STAGES = {"invoke": INVOKED, "ok": ACKED, "info": UNSURE}
 NUMBER = "([1-9][0-9]{0,17}|0)"
 NUMBERED = re.compile(f'"{NUMBER}-{NUMBER}"|{NUMBER}')
@@ -26,22 +40,28 @@ READS = pa.schema(dict.fromkeys(("writer", "counter", "process"), pa.int64()))
 Parts = Iterator[tuple[str, pa.Table]]
 
 
-def split_lines(runs: Mapping[str, Run], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """`f` is what a line's file holds: `publish`, `fetch` or `parsed`."""
-    readers = {"publish": _plain_publishes, "fetch": _plain_fetches, "parsed": _parsed_ops}
+def split_lines(
+    holds: Mapping[str, str], judged: Mapping[str, Run], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """`holds` says what is in a file of each name: `publish`, `fetch`, `parsed` or anything else."""
+    stored = Files("history_ops")
+    for path, lines in _by_file(batches):
+        *_, run_id, name = path.split("/")
+        ops, parts = (_parsed if holds[name] == "parsed" else _plain)(lines, holds[name])
+        yield from map(Piece.as_batch, stored.add(run_id, ops))
+        for kind, rows in parts if run_id in judged else ():
+            for bucket, part in _dealt(_reduced(kind, rows, judged[run_id]), judged[run_id]) if len(rows) else ():
+                yield Piece(run_id, bucket, kind, shapes.packed(part)).as_batch()
+    yield from map(Piece.as_batch, stored.rest())
+
+
+def _by_file(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.Array]]:
     for batch in batches:
-        files = pa.table(batch).group_by(["capture_id", "f"], use_threads=False).aggregate([]).to_pylist()
-        for file in files:
-            run_id, run = file["capture_id"], runs[file["capture_id"]]
-            is_its = pc.and_(pc.equal(batch["capture_id"], run_id), pc.equal(batch["f"], file["f"]))
-            lines = batch["value"].filter(is_its) if len(files) > 1 else batch["value"]
-            pieces = [
-                {"run_id": run_id, "bucket": bucket, "kind": kind, "content": shapes.packed(part)}
-                for kind, rows in readers[file["f"]](lines)
-                for bucket, part in _dealt(_reduced(kind, rows, run), run)
-                if len(part)
-            ]
-            yield pa.RecordBatch.from_pylist(pieces, PIECES)
+        files = pc.run_end_encode(batch["path"])
+        for path, (start, end) in zip(
+            files.values.to_pylist(), pairwise([0, *files.run_ends.to_pylist()]), strict=True
+        ):
+            yield path, batch["value"][start:end]
 
 
 def _reduced(kind: str, rows: pa.Table, run: Run) -> pa.Table:
@@ -69,17 +89,18 @@ def _dealt(rows: pa.Table, run: Run) -> Iterator[tuple[int, pa.Table]]:
         yield bucket, rows.filter(pc.equal(buckets, bucket))
 
 
-def _fields(lines: pa.Array) -> dict[str, Any]:
+def _plain(lines: pa.Array, holds: str) -> tuple[dict[str, Any], Parts]:
     """A plain line is ASCII, has its keys in one order, and has no comma inside a field."""
-    parts = pc.split_pattern(pc.ascii_rtrim(lines, "}"), ",")
-    keys = {"index": "{:index ", "time_ns": " :time ", "type": " :type :", "process": " :process "}
-    keys |= {"f": " :f :", "value": " :value "}
-    texts = {
-        name: pc.binary_slice(pc.list_element(parts, place).cast(pa.binary()), len(key), 1 << 30).view(pa.string())
-        for place, (name, key) in enumerate(keys.items())
-        if name != "f"
-    }
-    return texts | {name: texts[name].cast(pa.int64()) for name in ("index", "time_ns", "process")}
+    fields = pc.split_pattern(pc.ascii_rtrim(lines.view(pa.string()), "}"), ",")
+    starts, lengths = fields.offsets[:-1], fields.value_lengths()
+    ops = {}
+    for place, (name, key) in enumerate(KEYS.items()):
+        texts = fields.values.take(pc.if_else(pc.greater(lengths, place), pc.add(starts, place), None))
+        ops[name] = pc.binary_slice(texts.view(pa.binary()), len(key), 1 << 30).view(pa.string())
+    ops |= {name: ops[name].cast(pa.int64()) for name in ("index", "time_ns")}
+    numbered = ops | {"process": ops["process"].cast(pa.int64())}
+    readers = {"publish": _plain_publishes, "fetch": _plain_fetches}
+    return ops, readers[holds](numbered) if holds in readers else iter(())
 
 
 def _numbers(messages: pa.Array) -> dict[str, Any]:
@@ -90,35 +111,50 @@ def _numbers(messages: pa.Array) -> dict[str, Any]:
     return {"writer": writers, "counter": numbers.take(pc.subtract(ends[1:], 1))}
 
 
-def _plain_publishes(lines: pa.Array) -> Parts:
-    ops = _fields(lines)
+def _plain_publishes(ops: dict[str, Any]) -> Parts:
     ops |= _numbers(pc.ascii_trim(ops["value"], '"'))
     ops["stage"] = mapped(ops["type"], lambda kind: STAGES.get(kind, FAILED), pa.int8())
-    yield "publishes", pa.table([ops.get(each.name, pa.nulls(len(lines), each.type)) for each in PUBLISHES], PUBLISHES)
+    yield (
+        "publishes",
+        pa.table([ops.get(each.name, pa.nulls(len(ops["index"]), each.type)) for each in PUBLISHES], PUBLISHES),
+    )
 
 
-def _plain_fetches(lines: pa.Array) -> Parts:
-    lines = lines.filter(pc.invert(pc.match_substring(pc.binary_slice(lines.cast(pa.binary()), 0, 80), ":invoke")))
-    ops = _fields(lines)
+def _plain_fetches(ops: dict[str, Any]) -> Parts:
+    is_answer = pc.not_equal(ops["type"], "invoke")
+    ops = {name: column.filter(is_answer) for name, column in ops.items()}
     is_ok = pc.equal(ops["type"], "ok")
     has_some = pc.and_(is_ok, pc.invert(pc.is_in(ops["value"], pa.array(["nil", "[]"]))))
     batches = pc.split_pattern(pc.if_else(has_some, pc.ascii_trim(ops["value"], "[]"), None), " ")
     # The older test spelled an empty answer as `:error :caught-up`.
-    answered = pc.or_(is_ok, pc.match_substring(pc.if_else(is_ok, "", lines), "caught-up"))
+    answered = pc.or_(is_ok, pc.match_substring(ops["error"], "caught-up").fill_null(False))
     counts = batches.value_lengths().fill_null(0).cast(pa.int64())
     yield "fetches", pa.table([ops["index"], ops["process"], answered, counts], FETCHES)
     numbers = _numbers(pc.ascii_trim(batches.flatten(), '"'))
     yield "reads", pa.table([*numbers.values(), ops["process"].take(pc.list_parent_indices(batches))], READS)
 
 
-def _parsed_ops(lines: pa.Array) -> Parts:
+def _parsed(lines: pa.Array, _: str) -> tuple[dict[str, Any], Parts]:
+    ops = list(map(json.loads, lines.to_pylist()))
+    columns = {name: pa.array([op.get(name) for op in ops], pa.int64()) for name in ("index", "time_ns")}
+    for name in ("type", "process", "f", "value", "error", "extra"):
+        texts = [None if op.get(name) is None else str(op[name]).encode(errors="replace") for op in ops]
+        columns[name] = pa.array(texts, pa.string())
+    return columns, _parsed_parts(ops)
+
+
+def _parsed_parts(ops: list[dict[str, Any]]) -> Parts:
     publishes, fetches, reads = [], [], []
-    for op in map(json.loads, lines.to_pylist()):
+    for op in ops:
         kind, messages = op.get("type"), op.get("messages") or []
         op["process"] = int(op["process"]) if re.fullmatch(r"-?\d{1,18}", str(op.get("process"))) else None
         if op.get("f") == "publish" and len(messages) == 1:
             seq = ACKED_SEQ.search(op.get("extra") or "") if kind == "ok" else None
-            more = {"stage": STAGES.get(kind, FAILED), "message": messages[0], "stream_seq": seq and int(seq[1])}
+            more = {
+                "stage": STAGES.get(kind, FAILED),
+                "message": messages[0].encode(errors="replace"),
+                "stream_seq": seq and int(seq[1]),
+            }
             publishes.append(op | _key_of(messages[0]) | more)
         elif op.get("f") in ("fetch", "next-message") and kind != "invoke":
             fetches.append(

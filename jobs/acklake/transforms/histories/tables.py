@@ -1,10 +1,12 @@
 """From captured histories to their tables. The number of Spark jobs is the same for one run and for hundreds.
 
-Executors reduce the lines in Arrow and match the messages writer by writer. Only a small tally comes to the driver.
+Executors reduce the lines in Arrow and match the messages writer by writer. The driver gets a small tally,
+and the large tables' finished files.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,46 +14,45 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Row
-from acklake.lake.spark.frames import conform, mapped_tables, read_lines, shuffle_partitions, table_frame
+from acklake.lake.spark.frames import materialize, read_text, shuffle_partitions, table_frame
+from acklake.lake.spark.staged import File, read_staged, stage
 from acklake.lake.storage.base import Storage
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
 from acklake.transforms.histories import history_runs
 from acklake.transforms.histories.findings import run_findings
-from acklake.transforms.histories.history_ops import history_ops
 from acklake.transforms.histories.shapes import PIECES, Run
 from acklake.transforms.histories.splitting import split_lines
 from acklake.transforms.histories.tally import Tally
-from acklake.transforms.histories.tallying import OUTPUT, tally_pieces
+from acklake.transforms.histories.tallying import tally_pieces
 from acklake.transforms.histories.verdicts import node_verdicts, run_verdict
 from acklake.transforms.histories.windows import loss_windows
 
-JUDGED_FILES = {PLAIN_FILES["publish"]: "publish", PLAIN_FILES["fetch"]: "fetch", PARSED_FILE: "parsed"}
-OF_A_HISTORY = ("*", "run_id AS capture_id", "'history' AS source")
+HOLDS = {name: f or "other" for f, name in PLAIN_FILES.items()} | {PARSED_FILE: "parsed"}
 
 
-def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> dict[str, DataFrame]:
+@dataclass(frozen=True)
+class Histories:
+    small: dict[str, DataFrame]
+    files: dict[str, list[File]]  # of the large tables
+    large: dict[str, DataFrame]  # their rows
+
+    @property
+    def tables(self) -> dict[str, DataFrame]:
+        return self.small | self.large
+
+
+def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> Histories:
     """The tables that these runs have rows for. Ops that could not be read were set aside at import."""
-
-    def lines(runs: list[Manifest], *names: str) -> DataFrame:
-        return read_lines(
-            spark, [storage.spark_path(run.key(name)) for run in runs for name in run.sha256 if name in names]
-        )
-
     described = {manifest.capture_id: history_runs.run_rows(manifest) for manifest in manifests}
     judged = {name: history_runs.shape_of(run, faults) for name, (run, faults) in described.items() if run["judged"]}
-    ops = history_ops(lines(manifests, *PLAIN_FILES.values()), lines(manifests, PARSED_FILE))
-    tables, tallies = {"history_ops": conform(ops, "history_ops")}, {name: Tally(run) for name, run in judged.items()}
-    if judged:
-        matched = _matched(lines([each for each in manifests if each.capture_id in judged], *JUDGED_FILES), judged)
-        for run_id, text in matched["tallies"].collect():
-            tallies[run_id].add(text)
-        ranges = matched["replica_contents"].selectExpr(
-            *OF_A_HISTORY, "'held' AS state", "to_counter - from_counter + 1 AS messages"
-        )
-        tables["replica_contents"] = conform(ranges, "replica_contents", optional=True)
-        tables["publish_acks"] = conform(
-            matched["publish_acks"].selectExpr(*OF_A_HISTORY), "publish_acks", optional=True
-        )
+    tallies, files = {name: Tally(run) for name, run in judged.items()}, defaultdict(list)
+    paths = [storage.spark_path(run.key(name)) for run in manifests for name in run.sha256 if name in HOLDS]
+    # A partition at a time, so that the driver's memory does not grow with the input.
+    for run_id, _, kind, content in _pieces(spark, paths, judged).toLocalIterator():
+        if kind == "tally":
+            tallies[run_id].add(content)
+        else:
+            files[kind].append(stage(storage, kind, bytes(content)))
 
     small = defaultdict(list)
     for run_id, (run, faults) in described.items():
@@ -59,17 +60,23 @@ def history_tables(spark: SparkSession, storage: Storage, manifests: list[Manife
             small[table].append(row | {"capture_id": run_id, "run_id": run_id})
     for row in history_runs.drill_rows(manifests):
         small["drills"].append(row)
-    return tables | {table: table_frame(spark, table, rows).coalesce(1) for table, rows in small.items()}
+    return Histories(
+        small={table: table_frame(spark, table, rows).coalesce(1) for table, rows in small.items()},
+        files=dict(files),
+        large={table: read_staged(spark, storage, table, staged) for table, staged in files.items()},
+    )
 
 
-def _matched(lines: DataFrame, runs: Mapping[str, Run]) -> dict[str, DataFrame]:
-    kinds = " ".join(f"WHEN '{file}' THEN '{kind}'" for file, kind in JUDGED_FILES.items())
+def _pieces(spark: SparkSession, paths: list[str], judged: Mapping[str, Run]) -> DataFrame:
+    lines, schema = (
+        read_text(spark, paths).selectExpr("value", "_metadata.file_path AS path"),
+        from_arrow_schema(PIECES),
+    )
     # Each partition costs a Python worker's start, and Spark makes one for every few files, however small they are.
     tasks = shuffle_partitions(lines)
-    named = lines.selectExpr("value", "capture_id", f"CASE file {kinds} END AS f").coalesce(tasks)
-    pieces = named.mapInArrow(partial(split_lines, runs), from_arrow_schema(PIECES))
-    by_bucket = pieces.repartition(tasks, "run_id", "bucket").sortWithinPartitions("run_id", "bucket")
-    return mapped_tables(by_bucket, partial(tally_pieces, runs), OUTPUT)
+    split = lines.coalesce(tasks).mapInArrow(partial(split_lines, HOLDS, judged), schema)
+    by_bucket = split.repartition(tasks, "run_id", "bucket").sortWithinPartitions("run_id", "bucket")
+    return materialize(by_bucket.mapInArrow(partial(tally_pieces, judged), schema))
 
 
 def _rows_of(run: Row, faults: list[Row], tally: Tally | None) -> Iterator[tuple[str, Row]]:

@@ -40,7 +40,7 @@ class Tally:
         self.exposed, self.exposed_lost = Counter[int](), Counter[int]()  # by the cut's place among the faults
         self._readers: defaultdict[int, Reader] = defaultdict(Reader)
 
-    def add(self, text: str) -> None:
+    def add(self, text: bytes) -> None:
         """What one task has counted."""
         part = json.loads(text)
         for own, more in zip(self.counts, part["counts"], strict=True):

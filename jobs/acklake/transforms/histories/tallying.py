@@ -11,45 +11,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acklake.transforms.histories import shapes
-from acklake.transforms.histories.shapes import ACKED, ANYWHERE, FAILED, INVOKED, MESSAGE, Run, grouped, mapped
+from acklake.transforms.histories.parquet import Files
+from acklake.transforms.histories.shapes import ACKED, ANYWHERE, FAILED, INVOKED, MESSAGE, Piece, Run, grouped, mapped
 from acklake.transforms.histories.splitting import PUBLISHES
 
 TEXT, LONG = pa.string(), pa.int64()
-OF_A_WRITER = {"run_id": TEXT, "server": TEXT, "writer": LONG}
-OUTPUT = {
-    "publish_acks": pa.schema(
-        OF_A_WRITER
-        | {"message": TEXT, "outcome": TEXT}
-        | dict.fromkeys(("counter", "attempts", "stream_seq", "invoked_ns", "completed_ns"), LONG)
-    ),
-    "replica_contents": pa.schema(OF_A_WRITER | {"from_counter": LONG, "to_counter": LONG}),
-    "tallies": pa.schema({"run_id": TEXT, "tally": TEXT}),
-}
-ROWS_PER_BATCH = 100_000
 
 
-def tally_pieces(
-    runs: Mapping[str, Run], output: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    """The pieces of one bucket come together."""
-    pieces = (
-        (run_id, bucket, kind, content)
-        for batch in batches
-        for run_id, bucket, kind, content in zip(
-            *(batch[name].to_pylist() for name in batch.schema.names[:3]), batch["content"], strict=True
-        )
-    )
-    for (run_id, _), of_bucket in groupby(pieces, lambda piece: piece[:2]):
+def tally_pieces(runs: Mapping[str, Run], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The pieces of one bucket come together. Those of no run are finished files, and pass through."""
+    files = {table: Files(table) for table in ("publish_acks", "replica_contents")}
+    pieces = (Piece(**row) for batch in batches for row in batch.to_pylist())
+    for (run_id, bucket), of_bucket in groupby(pieces, lambda piece: piece[:2]):
+        if run_id not in runs:
+            yield from map(Piece.as_batch, of_bucket)
+            continue
         parts = defaultdict(list)
-        for *_, kind, content in of_bucket:
-            parts[kind].append(shapes.unpacked(content.as_buffer()))
-        for table, columns in _judged(runs[run_id], parts):
-            count = len(next(iter(columns.values())))
-            rows = pa.table(columns | {"run_id": pa.repeat(run_id, count)}).select(OUTPUT[table].names)
-            for batch in rows.cast(OUTPUT[table]).to_batches(ROWS_PER_BATCH):
-                own = batch.to_struct_array()
-                structs = [own if field.name == table else pa.nulls(len(own), field.type) for field in output]
-                yield pa.RecordBatch.from_arrays(structs, schema=output)
+        for piece in of_bucket:
+            parts[piece.kind].append(shapes.unpacked(piece.content))
+        for kind, found in _judged(runs[run_id], parts):
+            made = (
+                files[kind].add(run_id, found)
+                if kind in files
+                else [Piece(run_id, bucket, kind, json.dumps(found).encode())]
+            )
+            yield from map(Piece.as_batch, made)
+    yield from (piece.as_batch() for each in files.values() for piece in each.rest())
 
 
 def _judged(run: Run, parts: Mapping[str, list[pa.Table]]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -74,7 +61,7 @@ def _judged(run: Run, parts: Mapping[str, list[pa.Table]]) -> Iterator[tuple[str
         "readers": [row for part in parts["fetches"] for row in part.to_pylist()],
         **_acks_in_time(pa.table(messages).filter(messages["acked"]), run),
     }
-    yield "tallies", {"tally": [json.dumps(tally)]}
+    yield "tally", tally
 
 
 def _publishes(ops: pa.Table) -> pa.Table:
@@ -115,7 +102,8 @@ def _ranges(held: pa.Table, server: str) -> dict[str, Any]:
         "from_counter": counter.filter(is_first),
         "to_counter": counter.filter(is_last),
     }
-    return ranges | {"server": pa.repeat(server, len(ranges["writer"]))}
+    count, messages = len(ranges["writer"]), pc.add(pc.subtract(ranges["to_counter"], ranges["from_counter"]), 1)
+    return ranges | {"messages": messages, "server": pa.repeat(server, count), "state": pa.repeat("held", count)}
 
 
 def _counts(messages: Mapping[str, Any], holder: str) -> dict[str, int]:

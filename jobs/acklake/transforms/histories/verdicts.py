@@ -1,4 +1,4 @@
-"""Jepsen's counts for a run and each node, and what its checker does not tell: who finished reading, and who differs."""
+"""Jepsen's counts, and what its checker does not tell: which nodes finished reading, and which differ."""
 
 from collections.abc import Iterator
 
