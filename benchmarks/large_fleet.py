@@ -1,8 +1,9 @@
-"""One capture of 100,000 stream and consumer replicas from raw to verdict, against one of 100, in the default heap.
+"""One capture of a large fleet of stream and consumer replicas from raw to verdict, against a bare PySpark script.
 
-Run it from the checkout: python -m benchmarks.large_fleet
+Run it from the checkout: python -m benchmarks.large_fleet [--replicas 100000]
 """
 
+import argparse
 import json
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.model.catalogue import STANDING_RULES
 from benchmarks.fleet import INTERVAL, SERVERS, Fleet
-from benchmarks.measuring import acklake
+from benchmarks.measuring import acklake, baseline_s
 
 CONSUMERS_EACH = 1
 FAULTS = 20
@@ -44,10 +45,11 @@ def last_capture_s(replicas: int, faults: int) -> float:
 
 
 def main() -> None:
-    print("Warming up, since the first runs on a machine fetch jars and write the class archive", flush=True)
-    last_capture_s(100, 0)
-    small, large = last_capture_s(100, 0), last_capture_s(100_000, FAULTS)
-    print(f"{large / small:.2f} x")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicas", type=int, default=100_000)
+    replicas = parser.parse_args().replicas
+    before, seconds, after = baseline_s(), last_capture_s(replicas, FAULTS), baseline_s()
+    print(f"baseline {before:.1f} s before and {after:.1f} s after: {2 * seconds / (before + after):.2f} x")
 
 
 if __name__ == "__main__":

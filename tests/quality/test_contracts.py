@@ -6,7 +6,7 @@ from acklake.lake.schemas import schemas
 from acklake.quality.evidence import Evidence, run_suites
 from acklake.quality.suites import load_expectations
 from acklake.settings import Settings
-from acklake.status.standing import narrowed, remarks
+from acklake.status.headline import narrowed, remarks
 from acklake.status.verdict import read_verdict
 from tests.quality.support import JudgedLake, table, write_suite
 from tests.support.made_up import ago

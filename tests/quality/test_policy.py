@@ -9,7 +9,7 @@ import pytest
 from acklake.model.catalogue import Family, rules
 from acklake.quality.suites import digest, load_expectations
 from acklake.settings import Settings
-from acklake.status.standing import remarks
+from acklake.status.headline import remarks
 from acklake.status.verdict import read_verdict
 from tests.quality.support import JudgedLake, expect, write_suite
 from tests.support.command import run_command

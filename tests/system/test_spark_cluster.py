@@ -10,7 +10,8 @@ import pytest
 
 from acklake.lake.spark.jars import lake_jars
 from acklake.settings import load_settings
-from tests.support.lakes import assert_undisturbed, copy_lake, import_later_rounds
+from tests.support.command import run_command, sql
+from tests.support.lakes import assert_undisturbed, copy_lake, import_later_rounds, write_run
 from tests.support.processes import ROOT, kill, spawn
 from tests.support.s3_relay import S3Relay
 from tests.support.spark_cluster import LOOPBACK, QUICK_JVM, SPARK_HOME, python_with_only_pyarrow, spark_cluster
@@ -48,6 +49,16 @@ def test_one_setting_moves_the_fold_to_the_executors(cluster, drive, on_s3, undi
 
     assert_undisturbed(on_s3, undisturbed)
     assert (tmp_path / "executors" / "imported" / "acklake.rules.step").exists()
+
+
+def test_executors_judge_a_history_with_pyarrow_alone(cluster, drive, on_s3, tmp_path):
+    run_command("import", write_run("store"), "--lake", on_s3)
+
+    drive(sys.executable, "-m", "acklake", "run", ACKLAKE_SPARK_MASTER=cluster.master)
+
+    counts = "SELECT lost_count, (SELECT count(*) FROM history_ops) AS ops FROM run_verdicts"
+    assert sql(on_s3, counts) == [{"lost_count": 1, "ops": 6}]
+    assert (tmp_path / "executors" / "imported" / "acklake.transforms.histories.tallying").exists()
 
 
 def test_spark_submit(cluster, drive, on_s3, undisturbed):

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from acklake.text import edn
+from acklake.transforms.histories import history_runs
 from acklake.transforms.histories.tables import judge_histories
 from tests.support.histories import Script, judge, land_all, pick
 
@@ -141,3 +142,18 @@ def test_more_runs_take_no_more_spark_jobs(spark, tmp_path):
         spark.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
         jobs.append(len(spark.sparkContext.statusTracker().getJobIdsForGroup(group)))
     assert 0 < jobs[1] <= jobs[0]
+
+
+def test_the_rows_are_the_same_however_many_tasks_share_a_run(spark, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(history_runs, "OPS_PER_BUCKET", 20)
+    save(tmp_path / "store", SEEDS[:6])
+    batch = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    spark.conf.set(batch, "37")
+    try:
+        shared = judge(spark, tmp_path / "store", tmp_path)
+    finally:
+        spark.conf.unset(batch)
+    for name, tables in shared.items():
+        assert {table: sorted(rows, key=repr) for table, rows in tables.items()} == {
+            table: sorted(rows, key=repr) for table, rows in runs[name].items() if rows
+        }
