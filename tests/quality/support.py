@@ -1,7 +1,9 @@
 """Suites over made-up rows."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
 
@@ -32,7 +34,7 @@ class JudgedLake(MadeUpLake):
         return table(name, self.rows[name])
 
     def run(self, *added, spark=None, only=None):
-        """As a run that adds these captures. With `spark`, Spark holds the rows."""
+        """As a run that adds these captures. With `spark`, Spark holds the rows, as it does those of a large job."""
         expectations = load_expectations(Path("suites") if Path("suites").exists() else None)
         hold = spark.createDataFrame if spark else lambda rows: rows
         new = {name: [row for row in rows if row.get("capture_id") in added] for name, rows in self.rows.items()}
@@ -44,9 +46,11 @@ class JudgedLake(MadeUpLake):
             newest=list({row["cluster"]: row["capture_id"] for row in in_order}.values()),
             runs=[],
             broken=Reader(self.arrow).rows(BROKEN_CONTRACTS),
+            spark=spark and (lambda: spark),
         )
         chosen = [each for each in expectations if only in (None, each.suite)]
-        rows = run_suites(chosen, evidence, f"v{len(self.rows['validations'])}")
+        with patch("acklake.lake.spark.frames.is_small", return_value=False) if spark else nullcontext():
+            rows = run_suites(chosen, evidence, f"v{len(self.rows['validations'])}")
         self.rows["validations"] += rows
         return rows
 
