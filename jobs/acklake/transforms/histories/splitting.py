@@ -146,7 +146,7 @@ def _parsed(lines: pa.Array, _: str) -> tuple[dict[str, Any], Parts]:
 def _parsed_parts(ops: list[dict[str, Any]]) -> Parts:
     publishes, fetches, reads = [], [], []
     for op in ops:
-        kind, messages = op.get("type"), op.get("messages") or []
+        kind, messages = op.get("type", ""), op.get("messages") or []
         op["process"] = int(op["process"]) if re.fullmatch(r"-?\d{1,18}", str(op.get("process"))) else None
         if op.get("f") == "publish" and len(messages) == 1:
             seq = ACKED_SEQ.search(op.get("extra") or "") if kind == "ok" else None

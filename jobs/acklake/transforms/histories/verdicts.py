@@ -31,14 +31,13 @@ def run_verdict(run: Row, tally: Tally, nodes: list[Row]) -> Row:
     counts = _counts(tally, -1)
     is_missing = counts["lost_count"] or any(node["lost_count"] for node in nodes)
     valid = not (is_missing or counts["unexpected_count"] or run["reject_count"])
-    verdict = counts | _by_sync_window(run, tally, -1) | {"valid": valid, "diverged_count": sum(diverged)}
+    verdict: Row = counts | _by_sync_window(run, tally, -1) | {"valid": valid, "diverged_count": sum(diverged)}
     verdict["complete_nodes"] = sorted(nodes[place]["node"] for place in complete)
     if run["results_valid"] not in (None, "unreadable"):
         ours, theirs = str(valid).lower(), run["results_valid"]
-        verdict["disagreements"] = [f"valid is {ours} but {theirs} in results.edn"] * (
-            theirs in ("true", "false") and theirs != ours
-        )
-        verdict["disagreements"] += sorted(_other_counts(run, [counts | {"node": ""}, *nodes]))
+        is_other = theirs in ("true", "false") and theirs != ours
+        of_validity = [f"valid is {ours} but {theirs} in results.edn"] if is_other else []
+        verdict["disagreements"] = of_validity + sorted(_other_counts(run, [counts | {"node": ""}, *nodes]))
     return verdict
 
 
