@@ -63,7 +63,7 @@ class StreamChart:
             | {"width": (width := 2.2 + min(3.5, 10 / len(colours)) * on_top[row["server"]]), "size": (width + 5) ** 2}
             # Dots carry the tooltips, so they are there even when too many to show.
             | {"opacity": int(is_sparse or lengths[row["server"], row["stretch"]] == 1)}
-            for row in replicas
+            for row in sorted(replicas, key=lambda row: row["server"])  # the order in which they are drawn
         ]
         is_main = column == "drawn_seq"
         most_holes = max(1, *(row["holes"] or 0 for row in replicas))
