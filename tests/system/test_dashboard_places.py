@@ -84,8 +84,8 @@ CHOICES = {
 
 def shows(page, text):
     expect(page.get_by_test_id("stMain")).to_contain_text(text)
-    page.locator(".end-of-page").wait_for()
     expect(page.locator("[data-stale=true]")).to_have_count(0)
+    expect(page.locator(".end-of-page")).to_have_count(1)  # the last view's stays until this one is whole
 
 
 def widgets(page):

@@ -13,6 +13,7 @@ from acklake.status.advice import advise
 from tests.support.command import run_command
 from tests.support.damage import holders, scale, wait_for_copies
 from tests.support.explaining import incident_of
+from tests.support.ledgers import acks, write
 from tests.support.made_up import MadeUpLake
 from tests.support.nats_cluster import SYS_LOGIN, NatsCluster
 from tests.support.operator import Operator, commands
@@ -256,8 +257,10 @@ def test_a_vanished_stream_is_restored_as_it_was(cluster):
 
 def test_the_repairs_that_only_look(cluster):
     fill(cluster, "SEEN", {"three": CONSUMERS["three"]})
+    write(acks(1, 9, 0, stream="SEEN"), "LEDGER")  # a word in capitals is the reader's to choose
+    loss = {"is_loss": True, "from_seq": 1, "to_seq": 5}
     for rule in ("acked_loss", "source_gap", "unexplained_removal", "expired_unread"):
-        screen, lake = explain(rule, "SEEN", consumer="three")
+        screen, lake = explain(rule, "SEEN", consumer="three", **(loss if rule == "acked_loss" else {}))
         Operator(cluster, ACKLAKE_LAKE=lake).follow(screen)
     Operator(cluster, SYS_LOGIN).follow(explain("no_leader", "SEEN")[0])
 

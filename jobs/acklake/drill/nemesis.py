@@ -102,6 +102,14 @@ class Nemesis:
         with self.history.fault("stop-partition", None, Keyword("network-healed")):
             self.network.heal()
 
+    async def wait_for_acks(self, count: int) -> None:
+        """On a busy machine, a short drill would have little to lose."""
+
+        async def has_enough() -> bool:
+            return self.writers.acks >= count
+
+        await within(RECOVERY_S, has_enough)
+
     async def wait_for_a_full_block(self) -> None:
         async def has_one() -> bool:
             return all(map(self._full_blocks, self.hosts))

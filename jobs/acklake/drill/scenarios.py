@@ -95,6 +95,7 @@ async def wipe_replica(nemesis: Nemesis) -> None:
 
 
 async def consumer_ahead(nemesis: Nemesis) -> None:
+    await nemesis.wait_for_acks(200)
     blocks = nemesis.servers.stream_folder(nemesis.hosts[0]) / "msgs"
     await _while_down(nemesis, nemesis.hosts, lambda node: nemesis.wipe(node, blocks))
 

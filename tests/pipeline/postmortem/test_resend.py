@@ -116,6 +116,7 @@ def test_lines_are_printed_as_they_were_written_and_marked():
     assert [line for _, _, line in marked] == text.getvalue().splitlines()[3:213]
     assert [consumed for _, consumed, _ in marked] == ["passed"] * 50 + ["perhaps"] * 160
     assert "210 are lost" in printed.err
+    assert "Passed over: 7 acks of other streams or accounts." in printed.err
     assert "order" not in printed.err + "".join(map(str, Path("lake/state").rglob("*")))
 
 

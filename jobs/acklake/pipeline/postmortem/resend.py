@@ -51,6 +51,7 @@ def resend_list(settings: Settings, incident_id: str, ledgers: Sequence[Path]) -
     incident = story.incident
     _require_a_loss(incident)
     rejects: list[Reject] = []
+    others = 0
     accounts = (incident.account, incident.account_id, "")
     files: defaultdict[tuple[str, str], defaultdict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in (entry for path in dict.fromkeys(ledgers) for entry in ledger_entries(path, rejects)):
@@ -59,13 +60,17 @@ def resend_list(settings: Settings, incident_id: str, ledgers: Sequence[Path]) -
             files[ack.account, ack.stream][entry.file].append(entry)
         elif ack.stream == incident.stream and (ack.account in accounts or not incident.account):
             files["" if incident.account else ack.account, ack.stream][entry.file].append(entry)
+        else:
+            others += 1
     if not files:
         raise AcklakeError(
             f"No line there is an ack of {incident.stream or 'any stream'}. Give its publishers' ledger."
         )
     streams = [[_Ledger(story, entries) for entries in by_publisher(own.values())] for own in files.values()]
     lines = sorted((line for own in streams for line in _lost_lines(story, own)), key=attrgetter("stream", "seq"))
-    return ResendList(lines, [*_notes(story, lines, [ledger for own in streams for ledger in own])], rejects)
+    notes = [*_notes(story, lines, [ledger for own in streams for ledger in own])]
+    notes += [f"Passed over: {counted(others, 'ack')} of other streams or accounts."] if others else []
+    return ResendList(lines, notes, rejects)
 
 
 def _require_a_loss(incident: Incident) -> None:
