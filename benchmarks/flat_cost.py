@@ -1,9 +1,11 @@
-"""A run on one new capture of 1,000 streams after one day and after ten, on S3. Also the lake's size and the dashboard.
+"""A run on one new capture after one day and after many, on S3. Also the lake's size and the dashboard.
 
-The last day's 288 captures go through the pipeline. The nine days before are copies of its rows, moved back in time.
-Run it from the checkout: python -m benchmarks.flat_cost
+The last day's 288 captures go through the pipeline. The days before are copies of its rows, moved back in time, with
+the validations of a run per capture, and some incidents that have ended.
+Run it from the checkout: python -m benchmarks.flat_cost [--days 10] [--streams 1000] [--no-pages]
 """
 
+import argparse
 import os
 import shutil
 import statistics
@@ -31,24 +33,29 @@ from benchmarks.request_counter import counting_proxy
 from tests.support import browser
 from tests.support.s3_server import KEYS, S3Server
 
-STREAMS, DAYS, RUNS = 1000, 10, 3
+RUNS, INCIDENTS_PER_DAY, MOST_RAW_DAYS = 3, 20, 10
 MOST_FILES = CAPTURES_PER_DAY // COMPACT_EVERY + COMPACT_EVERY  # those that runs have merged, and those still loose
 
 
-def add_earlier_days() -> None:
+def add_earlier_days(days: int) -> None:
     settings = load_settings()
     storage = open_storage(settings)
     for capture_id in raw.all_captures(storage):  # so that a listing of raw/ would cost what it should
-        for back in range(1, DAYS):
+        for back in range(1, min(days, MOST_RAW_DAYS)):
             storage.write(f"raw/{back}-{capture_id}/manifest.json", b"")
     spark = start_spark(settings, storage, input_bytes=SMALL_INPUT_BYTES)
     with leased(storage, 0, settings.lease_term_s) as lease:
         lake = Transaction(spark, storage, lease, read_head(storage))
         for name, schema in schemas().items():
-            if "day" in schema.partition_by or name in ("captures", "findings", "validations"):
-                moved = [_moved_back(column.name, column.type) for column in schema.columns]
-                copies = lake.read(name).selectExpr("*", f"explode(sequence(1, {DAYS - 1})) AS back")
-                lake.write({name: Change(copies.selectExpr(*moved))})
+            if "day" in schema.partition_by or name in ("captures", "findings", "validations", "incidents"):
+                rows, each_day = lake.read(name), {"validations": CAPTURES_PER_DAY, "incidents": INCIDENTS_PER_DAY}
+                if name == "incidents":
+                    rows = rows.limit(1).withColumns(
+                        {"resolved_at": rows["last_seen_at"], "ended_by": rows["shown_by"]}
+                    )
+                copies = rows.selectExpr("*", f"explode(sequence(1, {days - 1})) AS back")
+                copies = copies.selectExpr("*", f"explode(sequence(1, {each_day.get(name, 1)})) AS copy")
+                lake.write({name: Change(copies.selectExpr(*(_moved_back(c.name, c.type) for c in schema.columns)))})
         lake.commit()
 
 
@@ -69,29 +76,39 @@ def split_last_day() -> None:
 def _moved_back(column: str, kind: str) -> str:
     if kind in ("timestamp", "date"):
         return f"CAST(`{column}` - make_dt_interval(back) AS {kind}) AS `{column}`"
-    return f"concat(back, '-', {column}) AS {column}" if column in ("capture_id", "validation_id") else f"`{column}`"
+    is_an_id = column in ("capture_id", "validation_id", "incident_id")
+    return f"concat(back, '-', copy, '-', {column}) AS {column}" if is_an_id else f"`{column}`"
 
 
 def page_times(lake: str, folder: Path) -> None:
     with browser.serving(lake, folder) as url, sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=browser.QUIET).new_page()
         tab.set_default_timeout(120_000)
-        for page in browser.PAGES:
+        medians = {}
+        for page in sorted(browser.PAGES, key=lambda page: page != "sql"):
             seconds = []
             for _ in range(RUNS + 1):
                 start = time.monotonic()
                 browser.visit(tab, f"{url}/{page}")
                 seconds.append(time.monotonic() - start)
-            print(f"page /{page}: {statistics.median(seconds[1:]):.1f} s, and {seconds[0]:.1f} s at first", flush=True)
+            medians[page] = statistics.median(seconds[1:])
+            print(
+                f"page /{page}: {medians[page]:.1f} s, {medians[page] / medians['sql']:.2f} x the SQL page", flush=True
+            )
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=10)
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--pages", action=argparse.BooleanOptionalAction, default=True)
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, S3Server(Path(folder, "s3")) as s3:
         lake = s3.new_lake()
         os.environ.update(KEYS, AWS_ENDPOINT_URL=s3.endpoint, AWS_EC2_METADATA_DISABLED="true", ACKLAKE_LAKE=lake)
         os.environ.update(AWS_DEFAULT_REGION="us-east-1", ACKLAKE_RETENTION_VACUUM_HOURS="0")
         storage = open_storage(load_settings())
-        fleet, numbers = Fleet(STREAMS, start=datetime.now(UTC) - (CAPTURES_PER_DAY + 12) * INTERVAL), count()
+        fleet, numbers = Fleet(given.streams, start=datetime.now(UTC) - (CAPTURES_PER_DAY + 12) * INTERVAL), count()
 
         def stored_bytes(prefix: str) -> int:
             pages = s3.client.get_paginator("list_objects_v2").paginate(
@@ -113,13 +130,17 @@ def main() -> None:
             raw.land(storage, fleet.capture(next(numbers)))
         print(f"a day's captures in one run: {acklake('run')[0]:.0f} s", flush=True)
         acklake("maintain")
-        sizes = (f"{stored_bytes(part) / (STREAMS * len(SERVERS)):,.0f} in {part}/" for part in ("raw", "tables"))
+        sizes = (f"{stored_bytes(part) / (given.streams * len(SERVERS)):,.0f} in {part}/" for part in ("raw", "tables"))
         print(f"bytes per replica and day: {', '.join(sizes)}", flush=True)
         first = cycle("after 1 day")
-        timed(sys.executable, "-c", "from benchmarks.flat_cost import add_earlier_days; add_earlier_days()")
-        print(f"maintenance of {DAYS} days: {acklake('maintain')[0]:.0f} s", flush=True)
-        last = cycle(f"after {DAYS} days")
+        timed(
+            sys.executable, "-c", f"from benchmarks.flat_cost import add_earlier_days; add_earlier_days({given.days})"
+        )
+        print(f"maintenance of {given.days} days: {acklake('maintain')[0]:.0f} s", flush=True)
+        last = cycle(f"after {given.days} days")
         print(f"{last[0] / first[0]:.2f} x the time, {last[1] / first[1]:.2f} x the requests", flush=True)
+        if not given.pages:
+            return
         print("after maintenance:")
         page_times(lake, Path(folder))
         timed(sys.executable, "-c", "from benchmarks.flat_cost import split_last_day; split_last_day()")

@@ -1,7 +1,8 @@
 """The captures that bear on an incident, with what each shows of its stream."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from acklake.lake.reader import Reader, Row
 from acklake.status.records import Incident
@@ -45,6 +46,10 @@ class Captures:
     shown: Capture | None  # the one that the summary speaks of
 
     @property
+    def times(self) -> dict[str, datetime | None]:
+        return {capture.capture_id: capture.at for capture in self.nearby}
+
+    @property
     def through_the_event(self) -> list[Capture]:
         """Up to the opening one. After a ledger's or a log's incident, until every server has been seen again."""
         place = self.nearby.index(self.opening) if self.opening else len(self.nearby)
@@ -61,11 +66,13 @@ def span_of(incident: Incident) -> tuple[datetime | None, datetime | None]:
     return min(times, default=None), max(times, default=None)
 
 
-def stream_rows(reader: Reader, table: str, incident: Incident, capture_ids: list[str]) -> list[Row]:
+def stream_rows(reader: Reader, table: str, incident: Incident, times: Mapping[str, datetime | None]) -> list[Row]:
+    """Of the captures in `times`. Their days change no result, but spare reading the stream's whole history."""
     names = {name: getattr(incident, name) for name in ("cluster", "account", "account_id", "stream")}
-    return reader.rows(
-        f"FROM {table} WHERE {IN_CAPTURES} AND {OF_STREAM} ORDER BY server", names | {"ids": capture_ids}
-    )
+    days = [f"DATE '{at.astimezone(UTC):%F}'" for at in times.values() if at]
+    of_days = f"day IN ({', '.join(sorted(set(days)))})" if times and len(days) == len(times) else "true"
+    query = f"FROM {table} WHERE {of_days} AND {IN_CAPTURES} AND {OF_STREAM} ORDER BY server"
+    return reader.rows(query, names | {"ids": list(times)})
 
 
 def read_captures(reader: Reader, incident: Incident) -> Captures:
@@ -74,8 +81,8 @@ def read_captures(reader: Reader, incident: Incident) -> Captures:
     times = dict(reader.result(NEARBY, marks | {"since": since, "until": until})[1])
     tables = (
         reader.rows(f"FROM server_states WHERE {IN_CAPTURES} ORDER BY server", {"ids": list(times)}),
-        stream_rows(reader, "replica_sequences", incident, list(times)),
-        stream_rows(reader, "consumer_acks", incident, list(times)),
+        stream_rows(reader, "replica_sequences", incident, times),
+        stream_rows(reader, "consumer_acks", incident, times),
     )
     by_id = {
         name: Capture(name, at, *([row for row in rows if row["capture_id"] == name] for rows in tables))
