@@ -4,17 +4,14 @@ Other people's text reaches the browser only through `block`, whose templates es
 select boxes, which show it as it is. Streamlit's other elements read Markdown, so they get only our own words.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
-from functools import cache, cached_property
-from itertools import cycle
+from functools import cached_property
 from typing import Any
 
 import streamlit as st
-from markupsafe import Markup, escape
 
 from acklake.dashboard import address
 from acklake.lake.head import read_head
@@ -97,20 +94,7 @@ def name_tab(text: str) -> None:
 
 def block(name: str, *values: Any) -> None:
     """Draw a macro of `templates/blocks.html`."""
-    st.html(getattr(_blocks(), name)(*values))
-
-
-@cache
-def _blocks() -> Any:
-    templates = environment("acklake.dashboard")
-    templates.filters["labelled"] = _labelled
-    return templates.get_template("blocks.html").module
-
-
-def _labelled(cells: Markup, headers: Sequence[str]) -> Markup:
-    """On a phone a row is a list, and each cell says what it is."""
-    labels = cycle(headers or [""])
-    return Markup(re.sub("<td", lambda _: f'<td data-label="{escape(next(labels))}"', cells))
+    st.html(getattr(environment("acklake.dashboard").get_template("blocks.html").module, name)(*values))
 
 
 def draw(chart: Any) -> None:
