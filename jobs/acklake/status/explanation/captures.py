@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 from acklake.lake.reader import Reader, Row
 from acklake.status.records import Incident
@@ -17,7 +17,6 @@ UNION (FROM snapshots WHERE captured_at > $until::TIMESTAMPTZ ORDER BY captured_
 UNION SELECT capture_id, captured_at FROM captures WHERE kind = 'snapshot' AND capture_id IN ($opened_by, $shown_by)
 ORDER BY captured_at, capture_id
 """
-OF_DAYS = "(day >= $first_day OR day IS NULL) AND (day <= $last_day OR day IS NULL)"
 IN_CAPTURES = "capture_id IN (SELECT unnest($ids::VARCHAR[]))"
 
 
@@ -70,9 +69,11 @@ def span_of(incident: Incident) -> tuple[datetime | None, datetime | None]:
 def stream_rows(reader: Reader, table: str, incident: Incident, times: Mapping[str, datetime | None]) -> list[Row]:
     """Of the captures in `times`. Their days change no result, but spare reading the stream's whole history."""
     names = {name: getattr(incident, name) for name in ("cluster", "account", "account_id", "stream")}
-    days = sorted(at.astimezone(UTC).date() for at in times.values() if at) or [date.min]
-    query = f"FROM {table} WHERE {OF_DAYS} AND {IN_CAPTURES} AND {OF_STREAM} ORDER BY server"
-    return reader.rows(query, names | {"ids": list(times), "first_day": days[0], "last_day": days[-1]})
+    days = sorted(at.astimezone(UTC).date() for at in times.values() if at)
+    # With `OR day IS NULL`, DuckDB would read every day.
+    of_days = f"day BETWEEN DATE '{days[0]}' AND DATE '{days[-1]}'" if days and len(days) == len(times) else "true"
+    query = f"FROM {table} WHERE {of_days} AND {IN_CAPTURES} AND {OF_STREAM} ORDER BY server"
+    return reader.rows(query, names | {"ids": list(times)})
 
 
 def read_captures(reader: Reader, incident: Incident) -> Captures:
