@@ -43,8 +43,6 @@ def tables_from(captures, **rows):
             Settings(),
         )
     lake = MadeUpLake()
-    days = {each.capture_id: each.captured_at and each.captured_at.date() for each in manifests}
-    rows = {table: [{"day": days.get(row["capture_id"])} | row for row in own] for table, own in rows.items()}
     lake.rows.update(rows, captures=[manifest.model_dump() for manifest in manifests])
     return tables | {table: lake.arrow(table) for table in list(lake.rows)}
 

@@ -1,8 +1,7 @@
 """The captures that bear on an incident, with what each shows of its stream."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from acklake.lake.reader import Reader, Row
 from acklake.status.records import Incident
@@ -46,10 +45,6 @@ class Captures:
     shown: Capture | None  # the one that the summary speaks of
 
     @property
-    def times(self) -> dict[str, datetime | None]:
-        return {capture.capture_id: capture.at for capture in self.nearby}
-
-    @property
     def through_the_event(self) -> list[Capture]:
         """Up to the opening one. After a ledger's or a log's incident, until every server has been seen again."""
         place = self.nearby.index(self.opening) if self.opening else len(self.nearby)
@@ -66,14 +61,11 @@ def span_of(incident: Incident) -> tuple[datetime | None, datetime | None]:
     return min(times, default=None), max(times, default=None)
 
 
-def stream_rows(reader: Reader, table: str, incident: Incident, times: Mapping[str, datetime | None]) -> list[Row]:
-    """Of the captures in `times`. Their days change no result, but spare reading the stream's whole history."""
+def stream_rows(reader: Reader, table: str, incident: Incident, capture_ids: list[str]) -> list[Row]:
     names = {name: getattr(incident, name) for name in ("cluster", "account", "account_id", "stream")}
-    days = sorted(at.astimezone(UTC).date() for at in times.values() if at)
-    # With `OR day IS NULL`, DuckDB would read every day.
-    of_days = f"day BETWEEN DATE '{days[0]}' AND DATE '{days[-1]}'" if days and len(days) == len(times) else "true"
-    query = f"FROM {table} WHERE {of_days} AND {IN_CAPTURES} AND {OF_STREAM} ORDER BY server"
-    return reader.rows(query, names | {"ids": list(times)})
+    return reader.rows(
+        f"FROM {table} WHERE {IN_CAPTURES} AND {OF_STREAM} ORDER BY server", names | {"ids": capture_ids}
+    )
 
 
 def read_captures(reader: Reader, incident: Incident) -> Captures:
@@ -82,8 +74,8 @@ def read_captures(reader: Reader, incident: Incident) -> Captures:
     times = dict(reader.result(NEARBY, marks | {"since": since, "until": until})[1])
     tables = (
         reader.rows(f"FROM server_states WHERE {IN_CAPTURES} ORDER BY server", {"ids": list(times)}),
-        stream_rows(reader, "replica_sequences", incident, times),
-        stream_rows(reader, "consumer_acks", incident, times),
+        stream_rows(reader, "replica_sequences", incident, list(times)),
+        stream_rows(reader, "consumer_acks", incident, list(times)),
     )
     by_id = {
         name: Capture(name, at, *([row for row in rows if row["capture_id"] == name] for rows in tables))

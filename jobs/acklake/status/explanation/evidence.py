@@ -58,6 +58,7 @@ def read_explanation(reader: Reader, incident: Incident, lake_flags: str = "") -
     before, after, searched = captures.good or captures.previous, captures.shown, captures.through_the_event
     latest = next((each for each in (after, before) if each and each.replicas), Capture("", None, [], [], []))
     servers, origin = after.servers if after else [], _origin(reader, incident, captures)
+    ids = [capture.capture_id for capture in captures.nearby]
     stream = {name: getattr(incident, name) for name in ("account", "account_id", "stream")}
     return Explanation(
         incident=incident,
@@ -77,7 +78,7 @@ def read_explanation(reader: Reader, incident: Incident, lake_flags: str = "") -
             if each.at and any(row["server_id"] or row["started_at"] for row in each.servers)
         ],
         origin=origin,
-        seconds=seconds_around(incident, stream_rows(reader, "replica_tips", incident, captures.times)),
+        seconds=seconds_around(incident, stream_rows(reader, "replica_tips", incident, ids)),
     )
 
 
@@ -102,7 +103,7 @@ def _origin(reader: Reader, incident: Incident, captures: Captures) -> Origin | 
     """Only its leader names a mirror's origin, so any nearby capture will do."""
     if not any(row["is_mirror"] for capture in captures.nearby for row in capture.replicas):
         return None
-    links = stream_rows(reader, "stream_sources", incident, captures.times)
+    links = stream_rows(reader, "stream_sources", incident, [capture.capture_id for capture in captures.nearby])
     if not links or links[0]["external_api"]:
         return Origin(links[0]["origin"] if links else None, is_elsewhere=bool(links))
     place = {"cluster": incident.cluster, "account": incident.account, "origin": links[0]["origin"]}
