@@ -1,6 +1,6 @@
 """Frames in the shape of a table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -42,6 +42,13 @@ def materialize(frame: DataFrame) -> DataFrame:
     """Compute the frame once and forget its plan, so that the many queries built on it are cheap to plan."""
     # Spark plans no shuffle at all over a frame that it knows to be in one partition.
     return (frame.coalesce(1) if shuffle_partitions(frame) == 1 else frame).localCheckpoint(eager=True)
+
+
+def by_partition(frame: DataFrame) -> Iterator[Any]:
+    """Its rows, a partition at a time. With `toLocalIterator`, the driver's JVM keeps them all until the end."""
+    rows = frame.rdd
+    for partition in range(rows.getNumPartitions()):
+        yield from rows.context.runJob(rows, iter, [partition])
 
 
 def is_small(frame: DataFrame) -> bool:

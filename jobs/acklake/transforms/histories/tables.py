@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Row
-from acklake.lake.spark.frames import materialize, read_text, shuffle_partitions, table_frame
+from acklake.lake.spark.frames import by_partition, materialize, read_text, shuffle_partitions, table_frame
 from acklake.lake.spark.staged import File, read_staged, stage
 from acklake.lake.storage.base import Storage
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
@@ -47,8 +47,7 @@ def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manif
     judged = {name: history_runs.shape_of(run, faults) for name, (run, faults) in described.items() if run["judged"]}
     tallies, files = {name: Tally(run) for name, run in judged.items()}, defaultdict(list)
     paths = [storage.spark_path(run.key(name)) for run in manifests for name in run.sha256 if name in HOLDS]
-    # A partition at a time, so that the driver's memory does not grow with the input.
-    for run_id, _, kind, content in _pieces(spark, paths, judged).toLocalIterator():
+    for run_id, _, kind, content in by_partition(_pieces(spark, paths, judged)):
         if kind == "tally":
             tallies[run_id].add(content)
         else:
