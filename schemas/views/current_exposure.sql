@@ -4,3 +4,4 @@ SELECT
     messages_at_risk_estimate, messages_at_risk_bound, budget_messages, budget_window_s, account_id
 FROM stream_health
 WHERE capture_id IN (SELECT capture_id FROM latest_captures)
+    AND (day IN (/* few */ SELECT day FROM latest_days) OR day IS NULL)

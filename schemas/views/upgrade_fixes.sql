@@ -7,6 +7,7 @@ WITH running AS (
             + TRY_CAST(regexp_extract(version, '^v?[0-9]+[.][0-9]+[.]([0-9]{1,3})', 1) AS INT) AS release
     FROM server_states
     WHERE capture_id IN (SELECT capture_id FROM latest_captures) AND product = 'jetstream'
+        AND (day IN (/* few */ SELECT day FROM latest_days) OR day IS NULL)
     GROUP BY cluster, version
 )
 SELECT r.cluster, r.version, r.servers, b.fixed_in, b.title, b.change, b.fixed_release

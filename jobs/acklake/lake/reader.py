@@ -33,6 +33,9 @@ SET TimeZone = 'UTC'; SET lock_configuration = true
 # Each thread takes its share of a memory limit, so a large machine would fail where a small one does not.
 MOST_THREADS_WITHIN_LIMIT = 4
 EXPLAIN = re.compile(r"\s*explain\s+(analy[sz]e\s+|\([\w\s,]*\)\s*)?", re.IGNORECASE)
+# Only constants reach Arrow, where they skip files. So a subquery that is marked thus is run first, and written out.
+FEW_VALUES = re.compile(r"IN \(/\* few \*/((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+PARAMETER = re.compile(r"\$([a-z_]+)")
 NO_SUCH_TABLE = re.compile(r"Table with name (.+?) does not exist")
 
 
@@ -72,7 +75,8 @@ class Reader:
             self._require_one_reading(query)
             for name in names_in(query):
                 self._define(name)
-            cursor = self._db.execute(query, parameters)
+            query = self._with_constants(query, parameters or {})
+            cursor = self._db.execute(query, _used_by(query, parameters or {}))
             names = [column[0] for column in cursor.description]
             return names, cursor.fetchall() if most is None else cursor.fetchmany(most)
         except duckdb.InterruptException:
@@ -118,13 +122,21 @@ class Reader:
         if name in all_views():
             for source in names_in(all_views()[name]):
                 self._define(source)
-            self._db.execute(f"CREATE VIEW {name} AS {all_views()[name]}")
+            self._db.execute(f"CREATE VIEW {name} AS {self._with_constants(all_views()[name], {})}")
         elif name in state_schemas():
             self._from_json(name, state_schemas()[name], self._state(name))
         elif (arrow := self._load(name.removeprefix(STORED))) is not None:
             self._db.register(name, self._with_every_column(arrow, schemas()[name.removeprefix(STORED)]))
         else:
             self._from_json(name, schemas()[name.removeprefix(STORED)], [])
+
+    def _with_constants(self, query: str, parameters: Mapping[str, Any]) -> str:
+        def written_out(few: re.Match[str]) -> str:
+            texts = f"SELECT DISTINCT value::VARCHAR FROM ({few[1]}) AS few (value) WHERE value IS NOT NULL"
+            values = [exp.convert(text).sql("duckdb") for (text,) in self.result(texts, parameters)[1]]
+            return f"IN ({', '.join(values)})" if values else "IN (SELECT NULL WHERE false)"
+
+        return FEW_VALUES.sub(written_out, query)
 
     def _with_every_column(self, arrow: Any, schema: Schema) -> Any:
         """A table that an earlier release wrote lacks the columns that were added since. They read as null."""
@@ -143,6 +155,11 @@ class Reader:
         types = {column.name: _type(column) for column in schema.columns}
         items = f"SELECT unnest(from_json($rows, '{json.dumps([types])}')) AS item"
         self._db.execute(f"CREATE TABLE {name} AS SELECT item.* FROM ({items})", {"rows": json.dumps(rows)})
+
+
+def _used_by(query: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """DuckDB refuses any other."""
+    return {name: parameters[name] for name in PARAMETER.findall(query) if name in parameters}
 
 
 def _is_pivot(query: str) -> bool:

@@ -4,12 +4,14 @@ from acklake.model.catalogue import STANDING_RULES
 from acklake.status.scope import Query, Scope
 
 SPAN = """
-SELECT min(first_at) AS first_at, max(last_at) AS last_at, min(last_at)::DATE AS latest_from, bool_or(live) AS live
-FROM (
-    SELECT min(captured_at) AS first_at, max(captured_at) AS last_at, bool_or(live) AS live
-    FROM captures WHERE kind = 'snapshot' AND NOT is_drill GROUP BY cluster
-)
+SELECT min(captured_at) AS first_at, max(captured_at) AS last_at, bool_or(live) AS live
+FROM captures WHERE kind = 'snapshot' AND NOT is_drill
 """
+# The days change no result, but spare reading the whole history. A span can begin long before the period.
+SPANS_OF_PERIOD = """to_at > $start AND from_at < $end AND (day BETWEEN $first_day AND $last_day OR day IN (/* few */
+                SELECT max(captured_at)::DATE FROM captures WHERE kind = 'snapshot' AND captured_at <= $start
+                GROUP BY cluster
+            ))"""
 
 
 def streams(scope: Scope) -> Query:
@@ -17,7 +19,7 @@ def streams(scope: Scope) -> Query:
     return scope.query(f"""
         WITH named AS (
             SELECT cluster, account, account_id, stream, 0 AS is_open, TIMESTAMPTZ 'infinity' AS seen_at
-            FROM current_exposure WHERE {scope.of_latest}
+            FROM current_exposure WHERE {scope.of_accounts}
             UNION ALL
             SELECT cluster, account, account_id, stream, (resolved_at IS NULL)::INT, last_seen_at
             FROM incidents WHERE stream IS NOT NULL
@@ -93,7 +95,7 @@ def coverage_over_time(scope: Scope) -> Query:
         WITH spans AS (
             SELECT cluster, state, greatest(from_at, $start) AS from_at, least(to_at, $end) AS to_at
             FROM coverage_spans
-            WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
+            WHERE {scope.of_clusters} AND {SPANS_OF_PERIOD}
         ),
         pieces AS (SELECT *, unnest(range(time_bucket($step, from_at), to_at, $step)) AS "at" FROM spans)
         SELECT "at", state AS kind, sum(epoch(least(to_at, "at" + $step)) - epoch(greatest(from_at, "at"))) AS seconds,
@@ -108,7 +110,7 @@ def coverage(scope: Scope) -> Query:
         WITH spans AS (
             SELECT cluster, state, epoch(least(to_at, $end)) - epoch(greatest(from_at, $start)) AS seconds
             FROM coverage_spans
-            WHERE {scope.of_clusters} AND to_at > $start AND from_at < $end
+            WHERE {scope.of_clusters} AND {SPANS_OF_PERIOD}
         )
         SELECT cluster, sum(if(state = 'seen', seconds, 0)) AS seen_s, sum(if(state = 'partly', seconds, 0)) AS partly_s
         FROM spans GROUP BY cluster ORDER BY cluster

@@ -1,18 +1,16 @@
 """A query, and the clusters, accounts and time that it is about."""
 
-import re
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from sqlglot import exp
 
-from acklake.lake.reader import Reader, Row
+from acklake.lake.reader import PARAMETER, Reader, Row
 
-PARAMETER = re.compile(r"\$([a-z_]+)")
 STEPS = {
     60: "minute",
     300: "5 minutes",
@@ -39,7 +37,7 @@ class Query:
     values: Mapping[str, Any]
 
     def rows(self, reader: Reader) -> list[Row]:
-        return reader.rows(self.sql, {name: self.values[name] for name in PARAMETER.findall(self.sql)})
+        return reader.rows(self.sql, self.values)
 
     @cached_property
     def text(self) -> str:
@@ -68,7 +66,6 @@ class Scope:
     end: datetime
     clusters: tuple[str, ...] | None = None  # None is all of them
     accounts: tuple[str, ...] | None = None  # their ids, and their names for the rows that have no id
-    latest_from: date = date.min  # no cluster's newest capture is older
 
     @property
     def before(self) -> "Scope":
@@ -99,17 +96,11 @@ class Scope:
             return self.of_clusters
         return f"{self.of_clusters} AND (account IS NULL OR list_contains($accounts, coalesce(account_id, account)))"
 
-    @property
-    def of_latest(self) -> str:
-        """For `current_exposure`. The day changes no result, but spares reading the whole history."""
-        return f"{self.of_accounts} AND (day >= $latest_from OR day IS NULL)"
-
     def has(self, moment: datetime | None) -> bool:
         return moment is not None and self.start < moment <= self.end
 
     def query(self, sql: str, **values: Any) -> Query:
         days = {"first_day": self.start.astimezone(UTC).date(), "last_day": self.end.astimezone(UTC).date()}
-        days |= {"latest_from": self.latest_from}
         names = {"clusters": list(self.clusters or ()), "accounts": list(self.accounts or ())}
         times = {"start": self.start, "end": self.end, "step": timedelta(seconds=self.step_s)}
         return Query(sql.replace("WHERE true AND ", "WHERE "), times | days | names | values)

@@ -34,6 +34,7 @@ GROUP BY cluster, since, last_at
 STREAMING = """
 SELECT DISTINCT cluster FROM server_states
 WHERE product = 'streaming' AND capture_id IN (SELECT capture_id FROM latest_captures)
+    AND (day IN (/* few */ SELECT day FROM latest_days) OR day IS NULL)
 """
 
 

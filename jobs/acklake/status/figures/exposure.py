@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC
 from typing import Any
 
 from acklake.lake.known_bugs import release_with_all_fixes
@@ -12,7 +12,7 @@ from acklake.status.scope import Ask, Query, Scope
 from acklake.text.words import counted, moment, number
 
 # The day changes no result, but spares reading the whole history.
-IN_THE_CAPTURES = "capture_id IN (SELECT unnest($captures::VARCHAR[])) AND (day >= $from_day OR day IS NULL)"
+IN_THE_CAPTURES = "capture_id IN (SELECT unnest($captures::VARCHAR[])) AND (day IN $days OR day IS NULL)"
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,8 @@ class Exposure:
 
     def query(self, sql: str, **values: Any) -> Query:
         """For SQL that has IN_THE_CAPTURES."""
-        times: list[datetime] = [row["captured_at"] for row in self.captures if row["captured_at"]]
-        from_day = min(times).astimezone(UTC).date() if times else date.max
-        return self.scope.query(sql, captures=[row["capture_id"] for row in self.captures], from_day=from_day, **values)
+        days = sorted({row["captured_at"].astimezone(UTC).date() for row in self.captures if row["captured_at"]})
+        return self.scope.query(sql, captures=[row["capture_id"] for row in self.captures], days=days, **values)
 
     @property
     def streams_query(self) -> Query:

@@ -29,7 +29,7 @@ def record_span(ask: Ask, settings: Settings) -> Scope:
     is_watched = span["live"] or settings.clusters or span["last_at"] is None
     end = max(now, span["last_at"] or now) if is_watched else span["last_at"]
     start = min(span["first_at"] or end, end) - timedelta(microseconds=1)
-    return Scope(start, end, latest_from=span["latest_from"] or end.date())
+    return Scope(start, end)
 
 
 def report_period(record: Scope, settings: Settings) -> Scope:
