@@ -12,7 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -20,7 +20,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from acklake.lake import raw
-from acklake.lake.head import read_head
+from acklake.lake.head import read_head, write_head
 from acklake.lake.lease import leased
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.session import SMALL_INPUT_BYTES, start_spark
@@ -33,7 +33,7 @@ from benchmarks.request_counter import counting_proxy
 from tests.support import browser
 from tests.support.s3_server import KEYS, S3Server
 
-RUNS, INCIDENTS_PER_DAY, MOST_RAW_DAYS = 3, 20, 10
+RUNS, VIEWS, INCIDENTS_PER_DAY, MOST_RAW_DAYS = 3, 5, 20, 10
 MOST_FILES = CAPTURES_PER_DAY // COMPACT_EVERY + COMPACT_EVERY  # those that runs have merged, and those still loose
 
 
@@ -55,7 +55,9 @@ def add_earlier_days(days: int) -> None:
                     )
                 copies = rows.selectExpr("*", f"explode(sequence(1, {days - 1})) AS back")
                 copies = copies.selectExpr("*", f"explode(sequence(1, {each_day.get(name, 1)})) AS copy")
-                lake.write({name: Change(copies.selectExpr(*(_moved_back(c.name, c.type) for c in schema.columns)))})
+                copies = copies.selectExpr(*(_moved_back(c.name, c.type) for c in schema.columns))
+                # A file a day, as maintenance would have left them.
+                lake.write({name: Change(copies.repartition("day") if schema.partition_by else copies)})
         lake.commit()
 
 
@@ -81,20 +83,26 @@ def _moved_back(column: str, kind: str) -> str:
 
 
 def page_times(lake: str, folder: Path) -> None:
+    """Views share their answers until the next run, so each page is opened as if one had just ended, and then again."""
+    storage = open_storage(load_settings())
     with browser.serving(lake, folder) as url, sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=browser.QUIET).new_page()
         tab.set_default_timeout(120_000)
-        medians = {}
-        for page in sorted(browser.PAGES, key=lambda page: page != "sql"):
-            seconds = []
-            for _ in range(RUNS + 1):
-                start = time.monotonic()
-                browser.visit(tab, f"{url}/{page}")
-                seconds.append(time.monotonic() - start)
-            medians[page] = statistics.median(seconds[1:])
-            print(
-                f"page /{page}: {medians[page]:.1f} s, {medians[page] / medians['sql']:.2f} x the SQL page", flush=True
-            )
+
+        def load_s(page: str) -> float:
+            start = time.monotonic()
+            browser.visit(tab, f"{url}/{page}")
+            return time.monotonic() - start
+
+        views = defaultdict(list)
+        for _ in range(VIEWS + 1):
+            for page in browser.PAGES:
+                write_head(storage, read_head(storage).model_copy(update={"committed_at": datetime.now(UTC)}))
+                views[page].append((load_s(page), load_s(page)))
+    medians = {page: list(map(statistics.median, zip(*pairs[1:], strict=True))) for page, pairs in views.items()}
+    for page, (first, again) in medians.items():
+        ratios = f"{first / medians['sql'][0]:.2f} and {again / medians['sql'][1]:.2f} x the SQL page"
+        print(f"page /{page}: {first:.2f} s after a run and {again:.2f} s again, {ratios}", flush=True)
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """`acklake dashboard` as a process, and its pages in Playwright."""
 
-import os
 import re
 import sys
 import urllib.request
@@ -14,7 +13,7 @@ from tests.support.processes import find_tool, free_port, kill, spawn, wait_for
 PAGES = ("", "stream", "incident", "exposure", "slo", "fault-tests", "quality", "sql")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 WIDE, PHONE = 1300, 390
-PATIENCE_MS = int(os.environ.get("PATIENCE_MS", 180_000))
+PATIENCE_MS = 180_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -33,7 +32,8 @@ def serving(lake, folder):
 
 def visit(page, url):
     page.goto(url)
-    page.locator(".end-of-page, [data-testid=stException]").first.wait_for()
+    # At every frame. A locator looks only twice a second, which the benchmark would measure.
+    page.wait_for_function("() => document.querySelector('.end-of-page, [data-testid=stException]')")
     assert not page.get_by_test_id("stException").all_inner_texts()
     return page.get_by_test_id("stMain")
 

@@ -94,7 +94,7 @@ class MadeUpLake:
         for table in [table for table, rows in self.rows.items() if rows]:
             uri, rows = storage.uri(table_key(table)), self.arrow(table)
             if self._written.get(uri) != rows:
-                write_deltalake(uri, rows, mode="overwrite")
+                write_deltalake(uri, rows, mode="overwrite", partition_by=list(schemas()[table].partition_by))
                 self._written[uri] = rows
             versions[table] = DeltaTable(uri).version()
         write_head(storage, Head(versions=versions, committed_at=ago(seconds=0)))

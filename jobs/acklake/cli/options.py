@@ -1,6 +1,5 @@
 """Options and output that the commands share. Steps are imported inside commands, so that `--help` answers at once."""
 
-import re
 import sys
 from datetime import timedelta
 from enum import StrEnum
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from acklake.errors import AcklakeError
-from acklake.text.quantities import parse_duration
+from acklake.text.quantities import parse_typed_duration
 
 if TYPE_CHECKING:
     from acklake.settings import Settings
@@ -48,7 +47,7 @@ def lake_flags(lake: str | None, config: Path | None) -> str:
 
 def duration(text: str, flag: str) -> timedelta:
     """Such as 90s, 1h30m or 7d. A bare number is seconds."""
-    nanoseconds = parse_duration(re.sub(r"(?<=\d)$", "s", "".join(text.split())))
+    nanoseconds = parse_typed_duration(text)
     if nanoseconds is None or nanoseconds > LONGEST_NS:
         raise AcklakeError(f"{flag} {text} is not a duration. Write it like 30s, 2h or 7d.")
     return timedelta(microseconds=nanoseconds / 1000)

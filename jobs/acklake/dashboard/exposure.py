@@ -1,6 +1,5 @@
 """What a power cut would cost, and what a shorter sync interval would change."""
 
-import re
 from datetime import UTC, datetime
 
 import streamlit as st
@@ -12,7 +11,7 @@ from acklake.status import queries
 from acklake.status.figures.exposure import IN_THE_CAPTURES, Exposure, partial_tile, read_exposure, total
 from acklake.status.labels import Tile, duration
 from acklake.status.scope import Query
-from acklake.text.quantities import parse_duration
+from acklake.text.quantities import parse_typed_duration
 from acklake.text.words import number
 
 INTERVALS = ("2m", "30s", "10s", "2s", "1s", "always")
@@ -24,7 +23,9 @@ ESTIMATE = (
     "persist_mode async. Syncing more often costs throughput."
 )
 STREAMS = f"""(
-            SELECT e.*, e.fsync_window_s <= hosts.interval_s AS follows_interval, hosts.is_async
+            SELECT e.cluster, e.account, e.account_id, e.stream, write_rate, e.fsync_window_s,
+                messages_at_risk_estimate, messages_at_risk_bound,
+                e.fsync_window_s <= hosts.interval_s AS follows_interval, hosts.is_async
             FROM (FROM stream_health WHERE {IN_THE_CAPTURES}) AS e LEFT JOIN (
                 SELECT r.cluster, r.account, r.account_id, r.stream, max(s.sync_interval_s) AS interval_s,
                     bool_or(r.persist_mode = 'async') IS true AS is_async
@@ -63,8 +64,7 @@ def show(page: Page) -> None:
 
 def seconds_of(interval: str) -> float | None:
     """A bare number is seconds, as in a server's configuration."""
-    text = "".join(interval.lower().split())
-    nanoseconds = 0 if text == "always" else parse_duration(re.sub(r"(?<=\d)$", "s", text)) or None
+    nanoseconds = 0 if interval.strip().lower() == "always" else parse_typed_duration(interval.lower()) or None
     return None if nanoseconds is None or nanoseconds > LONGEST_INTERVAL_S * 10**9 else nanoseconds / 1e9
 
 

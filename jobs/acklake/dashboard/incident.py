@@ -14,7 +14,7 @@ from acklake.status.labels import place, title
 from acklake.status.records import Finding, judged_incidents, record
 from acklake.status.scope import Query
 
-INCIDENTS = "SELECT * FROM incidents ORDER BY severity, NOT is_loss, opened_at DESC, incident_id"
+INCIDENTS = Query("SELECT * FROM incidents ORDER BY severity, NOT is_loss, opened_at DESC, incident_id", {})
 FINDINGS = """
     SELECT * FROM findings
     WHERE incident_id = $id
@@ -23,7 +23,7 @@ FINDINGS = """
 
 
 def show(page: Page) -> None:
-    incidents = {each.incident_id: each for each in judged_incidents(page.reader.rows(INCIDENTS), page.verdict)}
+    incidents = {each.incident_id: each for each in judged_incidents(page.ask(INCIDENTS), page.verdict)}
     if not incidents:
         block("note", "No incident has been recorded.", "info")
         return

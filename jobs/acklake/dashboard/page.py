@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
-from functools import cached_property
 from typing import Any
 
 import streamlit as st
 
 from acklake.dashboard import address
+from acklake.dashboard.answers import shared_answers
 from acklake.lake.head import read_head
 from acklake.lake.reader import Reader, Row
 from acklake.lake.storage.location import open_storage
@@ -37,15 +37,18 @@ class Page:
         head = read_head(self.storage)
         self.is_empty = not head.versions
         self.reader = Reader.of_lake(self.storage, head, memory_mb)
-        self.ask = asking(self.reader)
+        self._answers = shared_answers(settings, self.storage, head)
+        self.ask = asking(self.reader, self._answers.rows)
 
-    @cached_property
+    @property
     def verdict(self) -> Verdict:
-        return read_verdict(self.reader, self.settings)
+        self._answers.verdict = self._answers.verdict or read_verdict(self.reader, self.settings)
+        return self._answers.verdict
 
-    @cached_property
+    @property
     def record(self) -> Scope:
-        return record_span(self.ask, self.settings)
+        self._answers.record = self._answers.record or record_span(self.ask, self.settings)
+        return self._answers.record
 
     @contextmanager
     def panel(self, title: str, query: Query, caption: str = "") -> Iterator[list[Row]]:

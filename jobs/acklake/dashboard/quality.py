@@ -13,7 +13,7 @@ from acklake.status.scope import Query, Scope
 from acklake.status.standing import Standing
 from acklake.status.verdict import LEVELS
 
-SPAN = "SELECT min(validated_at) AS first_at, max(validated_at) AS last_at FROM validations"
+SPAN = Query("SELECT min(validated_at) AS first_at, max(validated_at) AS last_at FROM validations", {})
 OVER_TIME = f"""
     SELECT suite, time_bucket($step, validated_at) AS "at", count(DISTINCT validation_id) AS runs,
         arg_max(verdict, list_position({list(LEVELS)}, verdict)) AS verdict
@@ -26,7 +26,7 @@ OF_A_ROW = ("capture_id", "cluster", "account", "stream", "consumer", "server")
 
 
 def show(page: Page) -> None:
-    (span,) = page.reader.rows(SPAN)
+    (span,) = page.ask(SPAN)
     if span["last_at"] is None:
         block("note", "No suite has run yet. Run `acklake run`.", "unknown")
         return

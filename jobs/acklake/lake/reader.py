@@ -32,6 +32,7 @@ SET TimeZone = 'UTC'; SET lock_configuration = true
 """
 # Each thread takes its share of a memory limit, so a large machine would fail where a small one does not.
 MOST_THREADS_WITHIN_LIMIT = 4
+MOST_CAPTURES_HELD = 1_000_000  # about 100 MB
 EXPLAIN = re.compile(r"\s*explain\s+(analy[sz]e\s+|\([\w\s,]*\)\s*)?", re.IGNORECASE)
 # Only constants reach Arrow, where they skip files. So a subquery that is marked thus is run first, and written out.
 FEW_VALUES = re.compile(r"IN \(/\* few \*/((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
@@ -58,7 +59,7 @@ class Reader:
     def of_lake(cls, storage: Storage, head: Head | None = None, memory_mb: int | None = None) -> "Reader":
         versions = (head or read_head(storage)).versions
         return cls(
-            lambda table: dataset(storage, table, versions[table]) if table in versions else None,
+            lambda table: _rows_of(storage, table, versions[table]) if table in versions else None,
             lambda kind: all_state(storage, kind),
             memory_mb,
         )
@@ -172,6 +173,12 @@ def _is_pivot(query: str) -> bool:
 
 def _type(column: Column) -> str:
     return exp.DataType.build(column.type, "spark").sql("duckdb")
+
+
+def _rows_of(storage: Storage, table: str, version: int) -> Any:
+    """Nearly every query joins `captures`, and each would fetch the small files of the day's runs again."""
+    rows = dataset(storage, table, version)
+    return rows.to_table() if table == "captures" and rows.count_rows() <= MOST_CAPTURES_HELD else rows
 
 
 def dataset(storage: Storage, table: str, version: int) -> Any:

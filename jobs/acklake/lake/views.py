@@ -1,6 +1,6 @@
 """Every view, and what each one reads."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import sqlglot
 
@@ -27,6 +27,7 @@ def all_names() -> list[str]:
     return [*stored, *state_schemas(), *all_views()]
 
 
+@lru_cache
 def names_in(query: str) -> list[str]:
     """The tables and views that a query mentions. All of them, if it asks what there is."""
     try:

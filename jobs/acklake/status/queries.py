@@ -72,8 +72,9 @@ def exposure_over_time(scope: Scope) -> Query:
     """Each cluster's worst capture in each step, added up. `peak` is the same sum for the period as a whole."""
     return scope.query(f"""
         WITH per_capture AS (
-            SELECT cluster, observed_at, sum(messages_at_risk_bound) AS at_risk, sum(streams_not_known) AS not_known
-            FROM exposure_over_time
+            SELECT cluster, observed_at, sum(messages_at_risk_bound) AS at_risk,
+                count(*) - count(messages_at_risk_bound) AS not_known
+            FROM stream_health
             WHERE {scope.of_accounts} AND day BETWEEN $first_day AND $last_day
                 AND observed_at > $start AND observed_at <= $end
             GROUP BY ALL
@@ -81,7 +82,7 @@ def exposure_over_time(scope: Scope) -> Query:
         per_step AS MATERIALIZED (
             SELECT cluster, time_bucket($step, observed_at) AS "at", max(at_risk) AS at_risk,
                 max(not_known) AS not_known
-            FROM per_capture GROUP BY ALL
+            FROM per_capture ANTI JOIN (FROM captures WHERE is_drill) USING (cluster) GROUP BY ALL
         ),
         per_cluster AS (SELECT max(at_risk) AS at_risk, max(not_known) AS not_known FROM per_step GROUP BY cluster)
         SELECT "at", 'at risk' AS kind, sum(at_risk) AS amount, (SELECT sum(at_risk) FROM per_cluster) AS peak,

@@ -48,9 +48,9 @@ class Query:
 Ask = Callable[[Query], list[Row]]
 
 
-def asking(reader: Reader) -> Ask:
-    """Figures that share a query share one reading of the lake."""
-    answers: dict[str, list[Row]] = {}
+def asking(reader: Reader, known: dict[str, list[Row]] | None = None) -> Ask:
+    """Figures that share a query share one reading of the lake. It adds to `known`."""
+    answers = {} if known is None else known
 
     def ask(query: Query) -> list[Row]:
         if query.text not in answers:

@@ -36,3 +36,8 @@ def parse_duration(text: str) -> int | None:
     if not text or _DURATION_PART.sub("", text):
         return None
     return int(sum(Decimal(number) * _NANOSECONDS[unit] for number, unit in _DURATION_PART.findall(text)))
+
+
+def parse_typed_duration(text: str) -> int | None:
+    """As people type one. Spaces do not count, and a bare number is seconds."""
+    return parse_duration(re.sub(r"(?<=\d)$", "s", "".join(text.split())))
