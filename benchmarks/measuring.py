@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 BASELINE = """
@@ -34,22 +35,28 @@ class Cost:
 
 @contextmanager
 def measured() -> Iterator[Cost]:
-    """The cost of the processes that the block starts, and of all that they start."""
+    """The cost of the block, until all that it started has ended. The machine must be idle otherwise.
+
+    It counts the whole machine's time, since PySpark's daemon drops that of its workers from every process's account.
+    """
     cost = Cost()
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    before, start = _busy_s(), time.monotonic()
     yield cost
     with suppress(ChildProcessError):
         while True:
             os.wait()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cost.cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    cost.wall_s = time.monotonic() - start
+    cost.cpu_s, cost.wall_s = _busy_s() - before, time.monotonic() - start
+
+
+def _busy_s() -> float:
+    times = psutil.cpu_times()
+    return float(times.user + times.nice + times.system)
 
 
 def adopt_orphans() -> None:
-    """Spark's JVM outlives its Python by a moment. Unless it then becomes our child, its time goes uncounted."""
+    """Spark's JVM outlives its Python by a moment. Unless it then becomes our child, nobody waits for it."""
     if sys.platform != "linux" or ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
-        sys.exit("This benchmark needs Linux to count the JVM's time.")
+        sys.exit("This benchmark needs Linux to wait for the JVM.")
 
 
 def timed(*command: object, variables: Mapping[str, str] = {}, exit_codes: tuple[int, ...] = (0,)) -> tuple[float, str]:
