@@ -1,5 +1,6 @@
 """Commits to one table, with a paused writer or a compaction between them."""
 
+import io
 import json
 import random
 from datetime import date
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from deltalake import DeltaTable
-from pyarrow.parquet import ParquetFile
+from pyarrow.parquet import ParquetFile, write_table
 
 from acklake.errors import AcklakeError
 from acklake.lake.head import read_head
@@ -15,6 +16,7 @@ from acklake.lake.lease import leased
 from acklake.lake.spark import transaction
 from acklake.lake.spark.frames import table_frame
 from acklake.lake.spark.session import start_spark
+from acklake.lake.spark.staged import stage
 from acklake.lake.spark.transaction import Change, Transaction
 from acklake.lake.storage import vacuum
 from acklake.settings import load_settings
@@ -48,6 +50,19 @@ def test_a_stale_writers_commit_never_reaches_a_reader(spark):
     add("third")
 
     assert sorted(row["source"] for row in sql("lake", "FROM rejects")) == ["first", "second", "third"]
+
+
+def test_deltas_summary_is_right_for_a_table_that_began_without_spark(spark):
+    storage, content = storage_of("lake"), io.BytesIO()
+    write_table(table_frame(spark, "history_ops", [{"run_id": "r"}]).toArrow(), content)
+    for _ in range(2):
+        with leased(storage, 0) as lease:
+            lake = Transaction(spark, storage, lease, read_head(storage))
+            lake.write({"history_ops": Change(None, files=[stage(storage, "history_ops", content.getvalue())])})
+            lake.commit()
+    summary = json.loads(storage.read(f"tables/history_ops/_delta_log/{2:020}.crc"))
+    assert (summary["numFiles"], summary["tableSizeBytes"]) == (2, 2 * len(content.getvalue()))
+    assert spark.read.format("delta").load(storage.spark_path("tables/history_ops")).count() == 2
 
 
 def test_a_tables_tiny_files_are_merged_now_and_then(spark, monkeypatch):

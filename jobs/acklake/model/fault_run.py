@@ -1,4 +1,4 @@
-"""The raw record of one fault-test run: its ops in up to four files, and the details in its manifest."""
+"""The raw record of one fault-test run: its ops in four kinds of files, and the details in its manifest."""
 
 from pydantic import BaseModel
 
@@ -8,6 +8,8 @@ from acklake.model.drill import DrillDetails
 PLAIN_FILES = {"publish": "publishes.edn", "fetch": "fetches.edn", None: "others.edn"}
 # Every other op, as a JSON object with the columns of `history_ops`, and the `messages` in its value.
 PARSED_FILE = "parsed.jsonl"
+# A long file goes on in `2-NAME`, `3-NAME` and so on, each of which ends with the line that passes this size.
+PART_BYTES = 4 << 20
 
 
 class NemesisOp(BaseModel):

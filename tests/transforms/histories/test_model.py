@@ -7,8 +7,9 @@ from collections import Counter
 
 import pytest
 
+from acklake.capture.histories import parts
 from acklake.text import edn
-from acklake.transforms.histories import history_runs
+from acklake.transforms.histories import history_runs, tables
 from acklake.transforms.histories.tables import judge_histories
 from tests.support.histories import Script, judge, land_all, pick
 
@@ -144,7 +145,11 @@ def test_more_runs_take_no_more_spark_jobs(spark, tmp_path):
     assert 0 < jobs[1] <= jobs[0]
 
 
-def test_the_rows_are_the_same_however_many_tasks_share_a_run(spark, runs, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("module", "limit"), [(parts, "PART_BYTES"), (tables, "WHOLE_BYTES")], ids=["in parts", "uncut, as in format 1"]
+)
+def test_the_rows_are_the_same_however_many_tasks_share_a_run(spark, runs, tmp_path, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 2000)
     monkeypatch.setattr(history_runs, "OPS_PER_BUCKET", 20)
     save(tmp_path / "store", SEEDS[:6])
     batch = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -153,7 +158,9 @@ def test_the_rows_are_the_same_however_many_tasks_share_a_run(spark, runs, tmp_p
         shared = judge(spark, tmp_path / "store", tmp_path)
     finally:
         spark.conf.unset(batch)
-    for name, tables in shared.items():
-        assert {table: sorted(rows, key=repr) for table, rows in tables.items()} == {
+    assert any(tmp_path.rglob("2-publishes.edn")) == (module is parts)
+    assert any(file.stat().st_size > 2000 for file in tmp_path.rglob("publishes.edn"))
+    for name, found in shared.items():
+        assert {table: sorted(rows, key=repr) for table, rows in found.items()} == {
             table: sorted(rows, key=repr) for table, rows in runs[name].items() if rows
         }

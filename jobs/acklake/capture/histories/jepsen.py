@@ -82,7 +82,7 @@ def read_run(path: Path, options: RunOptions, workdir: Path) -> Iterator[Capture
         kind="history",
         source=SOURCE if drill else "jepsen",
         captured_at=started_at,
-        files={name: file for name, file in history.files.items() if file.stat().st_size},
+        files=history.files,
         details=details.model_dump(mode="json", exclude_defaults=True),
         rejects=tuple(history.rejects),
         # Not the folder's name, which a copy changes. The log's tells a whole run from its history alone,

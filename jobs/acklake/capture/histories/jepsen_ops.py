@@ -6,12 +6,12 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from acklake.capture.histories import allowed, edn_history
+from acklake.capture.histories.parts import Parts
 from acklake.errors import FormatError
 from acklake.lake.raw import Reject
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES, NemesisOp
@@ -48,7 +48,6 @@ class History:
     """One pass over a history file. `nodes` are those that the run's settings name."""
 
     def __init__(self, source: Path, label: str, folder: Path, nodes: Collection[str]) -> None:
-        self.files = {name: folder / name for name in (*PLAIN_FILES.values(), PARSED_FILE)}
         self.op_count = 0
         self.nemesis: list[NemesisOp] = []
         self.rejects: list[Reject] = []
@@ -56,7 +55,9 @@ class History:
         self._label = label
         self._client_fs: set[str | None] = set()
         self._faults: list[tuple[Row, Any]] = []  # each with its value as it came, until every node is known
-        self._copy(source, nodes)
+        out = {name: Parts(folder, name) for name in (*PLAIN_FILES.values(), PARSED_FILE)}
+        self._copy(source, nodes, out)
+        self.files = {path.name: path for parts in out.values() for path in parts.paths}
 
     @property
     def is_queue_workload(self) -> bool:
@@ -64,31 +65,31 @@ class History:
         fs = self._client_fs
         return "publish" in fs and (bool(fs.intersection(READS)) or fs <= {"publish", "crash"})
 
-    def _copy(self, source: Path, nodes: Collection[str]) -> None:
-        with ExitStack() as stack:
-            out = {name: stack.enter_context(path.open("wb")) for name, path in self.files.items()}
-            for piece in edn_history.scan(self._blocks(source)):
-                if isinstance(piece, edn_history.PlainLines):
-                    out[PLAIN_FILES[piece.f]].write(piece.text.encode())
-                    self.op_count += piece.count
-                    self._client_fs.add(piece.f)
-                elif isinstance(piece, edn_history.Unreadable):
-                    self._reject(piece.reason, piece.line)
+    def _copy(self, source: Path, nodes: Collection[str], out: Mapping[str, Parts]) -> None:
+        for piece in edn_history.scan(self._blocks(source)):
+            if isinstance(piece, edn_history.PlainLines):
+                out[PLAIN_FILES[piece.f]].write(piece.text)
+                self.op_count += piece.count
+                self._client_fs.add(piece.f)
+            elif isinstance(piece, edn_history.Unreadable):
+                self._reject(piece.reason, piece.line)
+            else:
+                try:
+                    op = _reduce(fields := _fields(piece), self.op_count)
+                except FormatError as error:
+                    self._reject(str(error), piece.line)
                 else:
-                    try:
-                        op = _reduce(fields := _fields(piece), self.op_count)
-                    except FormatError as error:
-                        self._reject(str(error), piece.line)
+                    self.op_count += 1
+                    if op["process"] == "nemesis":
+                        self._faults.append((op, fields.get("value")))
                     else:
-                        self.op_count += 1
-                        if op["process"] == "nemesis":
-                            self._faults.append((op, fields.get("value")))
-                        else:
-                            self._client_fs.add(op["f"])
-                            out[PARSED_FILE].write(f"{json.dumps(op)}\n".encode())
-            for op in _with_allowed_values(self._faults, nodes):
-                self.nemesis.append(NemesisOp.model_validate(op))
-                out[PARSED_FILE].write(f"{json.dumps(op)}\n".encode())
+                        self._client_fs.add(op["f"])
+                        out[PARSED_FILE].write(f"{json.dumps(op)}\n")
+        for op in _with_allowed_values(self._faults, nodes):
+            self.nemesis.append(NemesisOp.model_validate(op))
+            out[PARSED_FILE].write(f"{json.dumps(op)}\n")
+        for parts in out.values():
+            parts.close()
 
     def _reject(self, reason: str, line: int) -> None:
         if len(self.rejects) >= MAX_REJECTS:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
+from pyspark.util import _load_from_socket
 
 from acklake.lake.schemas import schemas
 
@@ -46,9 +47,13 @@ def materialize(frame: DataFrame) -> DataFrame:
 
 def by_partition(frame: DataFrame) -> Iterator[Any]:
     """Its rows, a partition at a time. With `toLocalIterator`, the driver's JVM keeps them all until the end."""
-    rows = frame.rdd
+    rows: Any = frame.rdd
     for partition in range(rows.getNumPartitions()):
-        yield from rows.context.runJob(rows, iter, [partition])
+        # `SparkContext.runJob` would start Python workers only to pass the rows through.
+        served = rows.context._jvm.PythonRDD.runJob(rows.context._jsc.sc(), rows._jrdd, [partition])
+        with _load_from_socket(served, rows._jrdd_deserializer) as stream:
+            fetched = list(stream)  # the JVM waits only so long for a reader
+        yield from fetched
 
 
 def is_small(frame: DataFrame) -> bool:
@@ -64,9 +69,9 @@ def shuffle_partitions(frame: DataFrame) -> int:
     return int(str(frame.sparkSession.conf.get("spark.sql.shuffle.partitions")))
 
 
-def read_text(spark: SparkSession, paths: list[str]) -> DataFrame:
-    """Paths are never patterns."""
-    return spark.read.options(recursiveFileLookup=True, lineSep="\n", __globPaths__=False).text(paths)
+def read_text(spark: SparkSession, paths: list[str], *, whole: bool = False) -> DataFrame:
+    """A row for each line, or for each `whole` file. Paths are never patterns."""
+    return spark.read.options(recursiveFileLookup=True, lineSep="\n", __globPaths__=False).text(paths, wholetext=whole)
 
 
 def read_lines(spark: SparkSession, paths: list[str]) -> DataFrame:

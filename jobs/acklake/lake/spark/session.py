@@ -53,6 +53,9 @@ BASE_CONF = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
+    # Fresh memory costs more than the work in it. So batches are small, and Arrow keeps theirs for the next.
+    "spark.sql.execution.arrow.maxBytesPerBatch": "4m",
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.constraintPropagation.enabled": "false",

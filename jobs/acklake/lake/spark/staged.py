@@ -40,5 +40,7 @@ def commit_staged(spark: SparkSession, path: str, files: Sequence[File]) -> None
     delta = jvm.org.apache.spark.sql.delta
     jvm.org.apache.spark.sql.SparkSession.setActiveSession(spark._jsparkSession)
     parsed = jvm.PythonUtils.toSeq([delta.actions.Action.fromJson(json.dumps({"add": file})) for file in files])
-    by_hand = getattr(getattr(delta, "DeltaOperations$ManualUpdate$"), "MODULE$")
-    delta.DeltaLog.forTable(spark._jsparkSession, path).startTransaction().commit(parsed, by_hand)
+    append = getattr(delta, "DeltaOperations$Write")(
+        jvm.org.apache.spark.sql.SaveMode.Append, *[jvm.scala.Option.empty()] * 8
+    )
+    delta.DeltaLog.forTable(spark._jsparkSession, path).startTransaction().commit(parsed, append)

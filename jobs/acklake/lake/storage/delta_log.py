@@ -67,12 +67,14 @@ def begin(storage: Storage, table: str, columns: str, properties: Mapping[str, s
         "createdTime": now,
     }
     info = {"timestamp": now, "operation": "CREATE TABLE", "operationParameters": {}, "userMetadata": transaction}
-    actions = (
-        {"commitInfo": info},
-        {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
-        {"metaData": description},
-    )
-    storage.swap(_key(table, 0), None, "".join(f"{json.dumps(action)}\n" for action in actions).encode())
+    protocol = {"minReaderVersion": 1, "minWriterVersion": 2}
+    actions = ({"commitInfo": info}, {"protocol": protocol}, {"metaData": description})
+    if storage.swap(_key(table, 0), None, "".join(f"{json.dumps(action)}\n" for action in actions).encode()):
+        # Without this summary, Spark's next commit takes a dozen jobs to work it out.
+        counts = {"tableSizeBytes": 0, "numFiles": 0, "numMetadata": 1, "numProtocol": 1}
+        lists: dict[str, list[str]] = {"setTransactions": [], "domainMetadata": [], "allFiles": []}
+        summary = counts | lists | {"metadata": description, "protocol": protocol}
+        storage.write(_key(table, 0).replace(".json", ".crc"), f"{json.dumps(summary)}\n".encode())
 
 
 def _key(table: str, version: int) -> str:

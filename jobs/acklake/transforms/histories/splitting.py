@@ -47,7 +47,8 @@ def split_lines(
     stored = Files("history_ops")
     for path, lines in _by_file(batches):
         *_, run_id, name = path.split("/")
-        ops, parts = (_parsed if holds[name] == "parsed" else _plain)(lines, holds[name])
+        held = holds[name.rpartition("-")[2]]
+        ops, parts = (_parsed if held == "parsed" else _plain)(lines, held)
         yield from map(Piece.as_batch, stored.add(run_id, ops))
         for kind, rows in parts if run_id in judged else ():
             for bucket, part in _dealt(_reduced(kind, rows, judged[run_id]), judged[run_id]) if len(rows) else ():
@@ -61,7 +62,7 @@ def _by_file(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, pa.Array]
         for path, (start, end) in zip(
             files.values.to_pylist(), pairwise([0, *files.run_ends.to_pylist()]), strict=True
         ):
-            yield path, batch["value"][start:end]
+            yield path, pc.split_pattern(pc.ascii_rtrim(batch["value"][start:end], "\n"), "\n").flatten()
 
 
 def _reduced(kind: str, rows: pa.Table, run: Run) -> pa.Table:

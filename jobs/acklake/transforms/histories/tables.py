@@ -1,4 +1,4 @@
-"""From captured histories to their tables. The number of Spark jobs is the same for one run and for hundreds.
+"""From captured histories to their tables. One run or hundreds go through the same two stages.
 
 Executors reduce the lines in Arrow and match the messages writer by writer. The driver gets a small tally,
 and the large tables' finished files.
@@ -7,7 +7,7 @@ and the large tables' finished files.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -28,6 +28,8 @@ from acklake.transforms.histories.verdicts import node_verdicts, run_verdict
 from acklake.transforms.histories.windows import loss_windows
 
 HOLDS = {name: f or "other" for f, name in PLAIN_FILES.items()} | {PARSED_FILE: "parsed"}
+# A row for each line costs the JVM more than all the rest. Only a file that format 1 left uncut can be larger.
+WHOLE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manif
     described = {manifest.capture_id: history_runs.run_rows(manifest) for manifest in manifests}
     judged = {name: history_runs.shape_of(run, faults) for name, (run, faults) in described.items() if run["judged"]}
     tallies, files = {name: Tally(run) for name, run in judged.items()}, defaultdict(list)
-    paths = [storage.spark_path(run.key(name)) for run in manifests for name in run.sha256 if name in HOLDS]
-    for run_id, _, kind, content in by_partition(_pieces(spark, paths, judged)):
+    for run_id, _, kind, content in by_partition(_pieces(_texts(spark, storage, manifests), judged)):
         if kind == "tally":
             tallies[run_id].add(content)
         else:
@@ -66,14 +67,22 @@ def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manif
     )
 
 
-def _pieces(spark: SparkSession, paths: list[str], judged: Mapping[str, Run]) -> DataFrame:
-    lines, schema = (
-        read_text(spark, paths).selectExpr("value", "_metadata.file_path AS path"),
-        from_arrow_schema(PIECES),
-    )
+def _texts(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> DataFrame:
+    """Each `value` is one or more lines of the file at `path`."""
+    paths = defaultdict(list)
+    for run in manifests:
+        for name, size in run.sizes.items():
+            if name.rpartition("-")[2] in HOLDS:
+                paths[size <= WHOLE_BYTES].append(storage.spark_path(run.key(name)))
+    texts = (read_text(spark, alike, whole=is_small) for is_small, alike in paths.items())
+    return reduce(DataFrame.union, (each.selectExpr("value", "_metadata.file_path AS path") for each in texts))
+
+
+def _pieces(texts: DataFrame, judged: Mapping[str, Run]) -> DataFrame:
+    schema = from_arrow_schema(PIECES)
     # Each partition costs a Python worker's start, and Spark makes one for every few files, however small they are.
-    tasks = shuffle_partitions(lines)
-    split = lines.coalesce(tasks).mapInArrow(partial(split_lines, HOLDS, judged), schema)
+    tasks = shuffle_partitions(texts)
+    split = texts.coalesce(tasks).mapInArrow(partial(split_lines, HOLDS, judged), schema)
     by_bucket = split.repartition(tasks, "run_id", "bucket").sortWithinPartitions("run_id", "bucket")
     return materialize(by_bucket.mapInArrow(partial(tally_pieces, judged), schema))
 
