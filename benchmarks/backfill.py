@@ -10,8 +10,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -21,6 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import acklake, adopt_orphans, measured
+from benchmarks.memory import peak_megabytes
 
 START_S, EVERY_S = 1_767_225_600, 15
 SERVERS = ("n1", "n2", "n3")
@@ -83,16 +82,12 @@ def serve(streams: int) -> str:
 
 def cost_of(*arguments: str) -> tuple[float, float]:
     """CPU seconds, and the most resident megabytes that the command and its JVM had together."""
-    peak = 0
     with measured() as cost:
         process = psutil.Popen([Path(sys.executable).with_name("acklake"), *arguments], stdout=subprocess.DEVNULL)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-            time.sleep(0.2)
+        peak = peak_megabytes(process)
     if process.returncode:
         sys.exit(f"acklake {arguments[0]} exited with {process.returncode}.")
-    return cost.cpu_s, peak / 1e6
+    return cost.cpu_s, peak
 
 
 def measure(url: str, days: float, streams: int) -> dict[str, tuple[float, float]]:
