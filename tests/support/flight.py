@@ -177,5 +177,5 @@ class Flight:
         is_urgent, told = self._timing.is_urgent, self._timing.begin()
         self.anchors += [lead.anchor.seq for trail in self._memory.marked for lead in trail.take_leads()]
         seen = Observation(survey=survey, servers=self._memory.drain(), events=[], listened=[], is_urgent=is_urgent)
-        self.captures += seen.added_to([survey.first_capture(self.name)], [records])
+        self.captures += seen.added_to([survey.first_capture(self.name)])
         self._memory.settle(told)

@@ -9,7 +9,7 @@ from itertools import count
 from math import inf
 from typing import NamedTuple
 
-from acklake.capture.rereading import LOOKS, suspects_among
+from acklake.capture.rereading import LOOKS, add_look, suspects_among
 from acklake.capture.snapshot import snapshot_capture
 from acklake.model.snapshot import Look, ServerRecord
 from tests.support.model_stream import SIZE, Entry, History
@@ -87,7 +87,7 @@ class Model:
                 for (server_id, _, _), stream in suspects.items():
                     node, moment = server_id.split()[0], time + self.spread + 0.005 * (look + self.random.random())
                     if self._restart(node, moment) == self._restart(node, time) and self._listed(node, moment):
-                        stream.read_again = [*(stream.read_again or ()), Look(number=look, **self._state(node, moment))]
+                        add_look(stream, Look(number=look, **self._state(node, moment)))
             yield snapshot_capture(records, source="model", cluster=self.name, captured_at=at(time))
 
     def lack(self, number):

@@ -12,9 +12,9 @@ from acklake.capture.nats.addresses import Address, each_server, is_url, parse_a
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S
 from acklake.capture.nats.login import with_nats_defaults
 from acklake.capture.rereading import read_again
-from acklake.capture.snapshot import cluster_name, snapshot_capture
+from acklake.capture.snapshot import SnapshotCapture, cluster_name, snapshot_capture
 from acklake.errors import AcklakeError
-from acklake.lake.raw import Capture, Reject
+from acklake.lake.raw import Reject
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster
 
@@ -35,7 +35,7 @@ class Survey:
         # An unnamed standalone server goes by its address too, so its cluster is the same whether it answers or not.
         return (cluster_name(part) or self.urls[0]).rpartition("://")[2]
 
-    def capture(self, name: str | None, part: Part) -> Capture:
+    def capture(self, name: str | None, part: Part) -> SnapshotCapture:
         records, clashes = _one_per_name(part)
         streaming.link_nodes(records)
         others = _places([record for each in (*self.parts, self.silent) for record in each]) - _places(part)
@@ -48,12 +48,12 @@ class Survey:
             rejects=[reject for reject in self.rejects if reject.source not in others] + clashes,
         )
 
-    def first_capture(self, name: str | None) -> Capture:
+    def first_capture(self, name: str | None) -> SnapshotCapture:
         """Of the likeliest hub, where there is no lake to tell more."""
         return self.capture(name, next(iter(self.parts), []) + self.silent)
 
 
-def capture_cluster(name: str | None, cluster: Cluster) -> Capture:
+def capture_cluster(name: str | None, cluster: Cluster) -> SnapshotCapture:
     return survey_servers(cluster, named=name is not None).first_capture(name)
 
 

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from acklake.capture.jetstream import DISABLED
-from acklake.capture.snapshot import UNKNOWN_PEER, raft_groups
+from acklake.capture.listing import Members, each_entry, members_of, memberships
+from acklake.capture.snapshot import UNKNOWN_PEER
 from acklake.model.snapshot import Group, ServerRecord
 
 UNNAMED = "unnamed"
@@ -31,7 +32,7 @@ def name_from_peers(records: Sequence[ServerRecord]) -> None:
 
 
 def peer_names(records: Sequence[ServerRecord]) -> set[str]:
-    return {name for record in records for group in raft_groups(record) for name in _members(group)}
+    return {name for record in records for group in memberships(record) for name in _members(group)}
 
 
 def name_in(text: str, names: set[str]) -> str | None:
@@ -48,12 +49,16 @@ def rename_unnamed(record: ServerRecord, name: str) -> None:
     """Give a lasting name to a server that has no server_name, so that it is the same server after a restart."""
     if not is_unnamed(record.server):
         return
-    groups = raft_groups(record)
-    for account in record.jsz.account_details if record.jsz else []:
-        groups += [each.cluster for stream in account.stream_detail for each in stream.consumer_detail if each.cluster]
-    for group in groups:
-        if group.leader == record.server:
-            group.leader = name
+
+    def rename(*groups: Group | None) -> None:
+        for group in groups:
+            if group and group.leader == record.server:
+                group.leader = name
+
+    rename(record.jsz.meta_cluster if record.jsz else None)
+    for _, entry in each_entry(record):
+        with entry.edited() as stream:
+            rename(stream.cluster, *(consumer.cluster for consumer in stream.consumer_detail))
     record.server = name
 
 
@@ -69,27 +74,23 @@ def _name_as_leader(record: ServerRecord) -> str:
         group.leader
         for key, group in _groups(record)
         # On older servers a follower of the meta group lists no peers at all.
-        if group.leader and (group.replicas or key[0] != "meta")
-        if all(peer.name != group.leader and not peer.name.startswith(UNKNOWN_PEER) for peer in group.replicas)
+        if group.leader and (group.peers or key[0] != "meta")
+        if all(peer != group.leader and not peer.startswith(UNKNOWN_PEER) for peer in group.peers)
     )
     return leads.most_common(1)[0][0] if leads else ""
 
 
-def _groups(record: ServerRecord) -> Iterator[tuple[tuple[object, ...], Group]]:
-    if not record.jsz:
-        return
-    if meta := record.jsz.meta_cluster:
-        yield ("meta", meta.name), meta
-    for account in record.jsz.account_details:
-        for stream in account.stream_detail:
-            if stream.cluster:
-                yield ("stream", account.name, stream.name, stream.created), stream.cluster
+def _groups(record: ServerRecord) -> Iterator[tuple[tuple[object, ...], Members]]:
+    if meta := record.jsz and record.jsz.meta_cluster:
+        yield ("meta", meta.name), members_of(meta)
+    for account, entry in each_entry(record):
+        if entry.members:
+            yield ("stream", account.name, entry.name, entry.created), entry.members
 
 
-def _members(group: Group) -> set[str]:
-    names = (group.leader, *(peer.name for peer in group.replicas))
-    return {name for name in names if name and not name.startswith(UNKNOWN_PEER)}
+def _members(group: Members) -> set[str]:
+    return {name for name in (group.leader, *group.peers) if name and not name.startswith(UNKNOWN_PEER)}
 
 
-def _lists_all(group: Group) -> bool:
-    return bool(group.replicas) and not any(peer.name.startswith(UNKNOWN_PEER) for peer in group.replicas)
+def _lists_all(group: Members) -> bool:
+    return bool(group.peers) and not any(peer.startswith(UNKNOWN_PEER) for peer in group.peers)

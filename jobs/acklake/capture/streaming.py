@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from acklake.capture.jetstream import validate
-from acklake.capture.snapshot import raft_groups
 from acklake.model.snapshot import (
     Account,
     Consumer,
@@ -119,7 +118,7 @@ def reduce_streaming(
 
 def link_nodes(records: Sequence[ServerRecord]) -> None:
     """List the other nodes that answered as each group's replicas. Every node is to hold every channel."""
-    nodes = [(record, raft_groups(record)) for record in records if record.product == "streaming" and record.jsz]
+    nodes = [(record, _groups(record.jsz)) for record in records if record.product == "streaming" and record.jsz]
     nodes = [(record, groups) for record, groups in nodes if groups[0].cluster_size != 1]
     for record, groups in nodes:
         others = sorted(
@@ -127,6 +126,11 @@ def link_nodes(records: Sequence[ServerRecord]) -> None:
         )
         for group in groups:
             group.replicas = [Peer(name=other) for other in others]
+
+
+def _groups(jsz: Jsz) -> list[Group]:
+    of_channels = [stream.cluster for account in jsz.account_details for stream in account.stream_detail]
+    return [group for group in (jsz.meta_cluster, *of_channels) if group]
 
 
 def channel_stream(document: Document) -> Stream:

@@ -120,7 +120,7 @@ def _try_writing(storage: Storage) -> None:
 def _cluster(settings: Settings, name: str) -> str:
     survey = survey_servers(settings.clusters[name], named=True)
     capture = survey.first_capture(name)
-    servers = raw.server_records(capture)
+    servers = capture.servers
     for part in (servers, *survey.parts[1:]):
         _require_all_of(part)
     if capture.rejects:

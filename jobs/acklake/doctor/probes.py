@@ -12,7 +12,6 @@ from acklake.capture.probes.replicas import Replicas
 from acklake.capture.probes.session import CannotRead, OutOfBudget, Session
 from acklake.capture.probes.streams import SeenStream, seen_streams
 from acklake.errors import AcklakeError
-from acklake.lake.raw import server_records
 from acklake.model.snapshot import ServerRecord
 from acklake.settings import Cluster, Probe
 from acklake.text.words import counted
@@ -31,7 +30,7 @@ class _Trial:
 
 def examine_probes(name: str, cluster: Cluster) -> str:
     """What the probes can read. Raises AcklakeError if one that is turned on cannot verify a stream."""
-    servers = server_records(capture_cluster(name, cluster))
+    servers = capture_cluster(name, cluster).servers
     if not any(server.jsz for server in servers):
         raise AcklakeError("No server answered, so the probes were not tried.")
     trial = _Trial()

@@ -2,6 +2,8 @@
 
 Every source of snapshots is reduced to this shape. Whatever is not listed here never reaches the lake, so
 fields from newer servers do no harm. None means "not known", never zero.
+
+A record is written one stream at a time, so `jsz`, `account_details` and `stream_detail` each stay the last field.
 """
 
 from datetime import UTC, datetime
@@ -213,14 +215,18 @@ class ServerRecord(BaseModel):
 
 # An imported capture's id is a hash of its records without these. List each new field here, so that files that an
 # earlier release imported are still known as imported.
-_STREAM = {
+_STREAM: dict[str, Any] = {
     "config": {"no_ack", "deny_delete", "deny_purge"},
     "consumer_detail": {"__all__": {"config": {"num_replicas", "filtered", "durable"}}},
     "state": {"lost"},
 }
-_JSZ: dict[str, Any] = {"config": {"domain"}, "account_details": {"__all__": {"stream_detail": {"__all__": _STREAM}}}}
 
 
 def identifying_json(record: ServerRecord) -> str:
-    left_out: dict[str, Any] = {"leaf": True, "jsz": _JSZ} | ({"error": True} if record.jsz else {})
+    """Of a record without its accounts."""
+    left_out: dict[str, Any] = {"leaf": True, "jsz": {"config": {"domain"}}} | ({"error": True} if record.jsz else {})
     return record.model_dump_json(exclude_none=True, exclude=left_out)
+
+
+def identifying_stream_json(stream: Stream) -> str:
+    return stream.model_dump_json(exclude_none=True, exclude=_STREAM)

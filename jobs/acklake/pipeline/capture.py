@@ -18,8 +18,9 @@ from acklake.capture.live import is_url, survey_servers
 from acklake.capture.logs.known import known_servers
 from acklake.capture.logs.placing import LogOptions, log_captures
 from acklake.capture.probes.probing import Probing
+from acklake.capture.snapshot import SnapshotCapture
 from acklake.errors import AcklakeError
-from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture, server_records
+from acklake.lake.raw import Capture, Manifest, inbox, land, open_capture
 from acklake.lake.state import put_state
 from acklake.lake.storage.base import Storage
 from acklake.lake.storage.location import open_for_landing
@@ -92,21 +93,20 @@ def collect_all(settings: Settings, targets: Sequence[Target]) -> list[Landed]:
     for target, visit in zip(targets, visits, strict=True):
         elsewhere = settings.clusters.keys() - {target.name} if target.name else set()
         for capture in [] if visit.exception() else visit.result()[1]:
-            servers = server_records(capture)
             # One that is configured by itself has its own captures.
-            if capture.cluster not in elsewhere and not register.is_one_of(elsewhere, servers):
-                leaves.append(Landed(*land(storage, capture), servers))
+            if capture.cluster not in elsewhere and not register.is_one_of(elsewhere, capture.servers):
+                leaves.append(Landed(*land(storage, capture), capture.servers))
     return [visit.result()[0] for visit in visits] + leaves
 
 
-def _collect_own(storage: Storage, target: Target) -> tuple[Landed, list[Capture]]:
+def _collect_own(storage: Storage, target: Target) -> tuple[Landed, list[SnapshotCapture]]:
     probing = Probing(storage, target.name, target.cluster)
     survey = survey_servers(target.cluster, named=target.name is not None)
     if not (captures := assign(storage, target.name, target.cluster, survey)):
         first = survey.silent[0]
         raise AcklakeError(f"No server answered, so nothing is recorded. {first.server}: {first.error}")
     captures = [caught_up(storage, capture) for capture in captures]
-    landed = Landed(*land(storage, probing.read(captures[0])), server_records(captures[0]), probing.readings)
+    landed = Landed(*land(storage, probing.read(captures[0])), captures[0].servers, probing.readings)
     probing.save()
     return landed, captures[1:]
 

@@ -19,7 +19,7 @@ from acklake.capture.watch.spool import Spool
 from acklake.capture.watch.watcher import Keeper, Visit, Watcher
 from acklake.errors import AcklakeError
 from acklake.lake.head import record_format
-from acklake.lake.raw import land, server_records
+from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.lake.storage.location import open_storage
 from acklake.pipeline.capture import Landed, Target
@@ -157,14 +157,17 @@ class _LakeKeeper(Keeper):
             first = survey.silent[0]
             log.warning("No server has answered yet, so nothing is recorded. %s: %s", first.server, first.error)
             return False
-        parts = list(map(server_records, captures))
-        own, *leaves = observation.added_to(captures, parts)
-        for leaf, servers in zip(leaves, parts[1:], strict=True):
+        own, *leaves = observation.added_to(captures)
+        for leaf in leaves:
             # One that is configured by itself has its own captures.
-            if leaf.cluster not in self._elsewhere and not Register(self._lake).is_one_of(self._elsewhere, servers):
-                self._tell(Landed(*land(self._lake, leaf), servers), observation.is_urgent)
+            if leaf.cluster not in self._elsewhere and not Register(self._lake).is_one_of(
+                self._elsewhere, leaf.servers
+            ):
+                self._tell(Landed(*land(self._lake, leaf), leaf.servers), observation.is_urgent)
         own = probing.read(own) if probing else own
-        self._tell(Landed(*land(self._lake, own), parts[0], probing.readings if probing else ()), observation.is_urgent)
+        self._tell(
+            Landed(*land(self._lake, own), own.servers, probing.readings if probing else ()), observation.is_urgent
+        )
         return True
 
     @contextmanager

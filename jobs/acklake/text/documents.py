@@ -14,12 +14,13 @@ Document = dict[str, Any]
 MAX_DOCUMENT_BYTES = 256 * 2**20  # of one reply, file or archive entry, once inflated
 MAX_BROKEN_DOCUMENTS = 100
 TOO_LARGE = f"it is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MiB"
+DAMAGED = "its JSON is cut off or damaged"
 
 _OPENING = r'(?=\{\s*(?:"|\Z)|\[\s*\{)'
 _NEXT_ON_LINE = re.compile(rf"[ \t]*{_OPENING}")
 _MEMBER = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 # Go writes an empty list as null, and so does jq for a field that is not there.
-_DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: {key: value for key, value in pairs if value is not None})
+DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: {key: value for key, value in pairs if value is not None})
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ def parse_document(data: bytes) -> Document:
     if not text.startswith("{"):
         raise FormatError("it is not JSON" if text else "it is empty")
     try:
-        document: Document = _DECODER.decode(text)
+        document: Document = DECODER.decode(text)
     except (ValueError, RecursionError) as error:
-        raise FormatError(_problem(error)) from None
+        raise FormatError(problem_of(error)) from None
     return document
 
 
@@ -54,14 +55,14 @@ def find_documents(text: str) -> Iterator[tuple[int, Document | Broken]]:
         start = opening.end()
         line, counted = line + text.count("\n", counted, start), start
         try:
-            value, end = _members(text, start) if text[start] == '"' else _DECODER.raw_decode(text, start)
+            value, end = _members(text, start) if text[start] == '"' else DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             if (broken := broken + 1) > MAX_BROKEN_DOCUMENTS:
                 raise FormatError(f"it holds more than {MAX_BROKEN_DOCUMENTS} pieces of broken JSON") from None
             # What is indented further is a part of the broken object, not a new one.
             opening = _next_opening(text, start + 1, max_indent=len(opening[0]), members=False)
             at = error.lineno if isinstance(error, json.JSONDecodeError) else line
-            yield at, Broken(text[start : opening.start() if opening else None], _problem(error))
+            yield at, Broken(text[start : opening.start() if opening else None], problem_of(error))
         else:
             items = value if isinstance(value, list) else [value]
             yield from ((line, item) for item in items if isinstance(item, dict))
@@ -71,7 +72,7 @@ def find_documents(text: str) -> Iterator[tuple[int, Document | Broken]]:
 def _members(text: str, position: int) -> tuple[Document, int]:
     members: Document = {}
     while (member := _MEMBER.match(text, position)) and member[1] not in members:
-        members[member[1]], position = _DECODER.raw_decode(text, member.end())
+        members[member[1]], position = DECODER.raw_decode(text, member.end())
     if position == len(text) and text[-1].isdigit():
         raise ValueError("a number may have lost its last digits")
     return {key: value for key, value in members.items() if value is not None}, position
@@ -82,7 +83,7 @@ def _next_opening(text: str, position: int, max_indent: int = 80, *, members: bo
     return re.compile(rf"^[ \t]{{0,{max_indent}}}{opening}", re.MULTILINE).search(text, position)
 
 
-def _problem(error: Exception) -> str:
+def problem_of(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "its JSON is nested too deeply"
-    return "its JSON is cut off or damaged"
+    return DAMAGED

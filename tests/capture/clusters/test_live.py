@@ -87,17 +87,17 @@ def test_an_outage_belongs_to_the_domain_that_has_it(sites, name, hubs, leafs):
 
 
 def test_a_leafs_reply_does_not_end_the_wait_for_the_hub(sites, monkeypatch):
-    from acklake.capture.nats import system_account
+    from acklake.capture.nats import envelopes, system_account
 
     async def without_n3(way, message, on_reply=system_account._WayIn._on_reply):
-        if json.loads(system_account.inflate(message.data))["server"]["name"] != "n3":
+        if envelopes.sender_of(message.data).server_name != "n3":
             await on_reply(way, message)
             complete.append(way._all_answered())
 
     complete = []
     monkeypatch.setattr(system_account._WayIn, "_on_reply", without_n3)
     outcome = run_command("collect", sites[0].client_url("n1"), *AS_SYS, "--timeout", "5s")
-    assert complete == [False] * 6
+    assert complete == [False] * 9  # three replies each, from two of the hub's servers and the leaf
     assert "lab: 2 of 3 servers answered" in outcome.out
     assert "(n3) from which no reply came" in outcome.err
 
@@ -137,7 +137,7 @@ def test_a_short_listing_is_asked_for_again_and_then_said(sites, short_replies, 
 
     def proxy(path, _):
         reply = sites[1].monitor("n1", path.lstrip("/"))
-        return 200, json.dumps(reply | ({"streams": counts.pop()} if counts and "jsz" in path else {})).encode()
+        return 200, json.dumps(reply | ({"streams": counts.pop()} if counts and "streams=" in path else {})).encode()
 
     with web_server(proxy) as url:
         record = records_of(capture_cluster(None, Cluster(urls=[url])))["e1"]

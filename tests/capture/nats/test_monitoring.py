@@ -6,7 +6,7 @@ import json
 import socket
 import ssl
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -37,8 +37,9 @@ def web_server(answer, tls=None):
             self.send_response(status)
             for header in {"Content-Length": len(body), **dict(*more)}.items():
                 self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
+            with suppress(ConnectionError):  # the client may have given up
+                self.end_headers()
+                self.wfile.write(body)
 
         def log_message(self, *_):
             pass

@@ -20,9 +20,7 @@ def observation(second, *, is_urgent=False):
 def test_what_has_waited_becomes_the_same_capture(tmp_path):
     Spool(FolderStorage(tmp_path), 1e6).put(observation(1))
     (waited,) = Spool(FolderStorage(tmp_path), 1e6).take()
-    (late,), (fresh,) = (
-        each.added_to([each.survey.first_capture("lab")], each.survey.parts) for each in (waited, observation(1))
-    )
+    (late,), (fresh,) = (each.added_to([each.survey.first_capture("lab")]) for each in (waited, observation(1)))
     assert late == fresh
     assert [(tip["server"], tip["last_seq"]) for tip in lines_of(late, TIPS_FILE)] == [("n1", 100)]
     assert not list(Spool(FolderStorage(tmp_path), 1e6).take())

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from acklake.capture.clusters.parts import Part
 from acklake.capture.clusters.register import Register
 from acklake.capture.live import Survey
-from acklake.lake.raw import Capture
+from acklake.capture.snapshot import SnapshotCapture
 from acklake.lake.state import delete_state, get_state, put_state
 from acklake.lake.storage.base import Storage
 from acklake.model.snapshot import ServerRecord
@@ -17,7 +17,7 @@ from acklake.settings import Cluster
 _ONLY_OTHERS = "only servers of other JetStream domains answered; check this cluster and its leaf connections"
 
 
-def assign(storage: Storage, name: str | None, cluster: Cluster, survey: Survey) -> list[Capture]:
+def assign(storage: Storage, name: str | None, cluster: Cluster, survey: Survey) -> list[SnapshotCapture]:
     """The cluster that was asked for comes first. There is none if it has no name and has never answered."""
     key = _key(name, cluster, survey)
     before = get_state(storage, "names", key) or {}

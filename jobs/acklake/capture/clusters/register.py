@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,9 @@ from pydantic import ValidationError
 
 from acklake.capture.clusters.parts import Part, domain_of, hub_first
 from acklake.capture.clusters.traits import Likeness, Traits
+from acklake.capture.packing import stored_outlines
 from acklake.capture.snapshot import cluster_name
+from acklake.errors import FormatError
 from acklake.facts.backfill import is_backfill
 from acklake.facts.flatten import SNAPSHOT_FILE
 from acklake.lake import raw
@@ -139,8 +140,8 @@ class Register:
         """For a name that the lake has and the register has not, by its newest capture in which a server answered."""
         for capture_id in sorted(filterfalse(is_backfill, self._captures[name]), reverse=True):
             by_name: defaultdict[str | None, Part] = defaultdict(list)
-            with suppress(OSError, EOFError, ValueError, zlib.error):  # `run` reports a damaged capture
-                for record in raw.unpack_records(self.storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""):
+            with suppress(OSError, FormatError):  # `run` reports a damaged capture
+                for record in stored_outlines(self.storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""):
                     if record.jsz and record.jsz.server_id:
                         by_name[cluster_name([record])].append(record)
             if by_name:  # more than one in a capture that has leaves mixed in

@@ -7,6 +7,7 @@ from enum import IntEnum
 from pydantic import BaseModel
 
 from acklake.capture.clusters.parts import domain_of, members, meta_size
+from acklake.capture.listing import each_entry
 from acklake.model.snapshot import ServerRecord
 
 REMEMBERED = 200  # of each kind of trait, the newest
@@ -47,9 +48,9 @@ class Traits(BaseModel):
             traits.addresses += filter(None, [record.address])
             if record.started_at and record.jsz.now:
                 traits.runs[record.server] = Run(started_at=record.started_at, seen_at=record.jsz.now)
-            for stream in (stream for account in record.jsz.account_details for stream in account.stream_detail):
-                if group := stream.stream_raft_group or (stream.cluster and stream.cluster.raft_group):
-                    traits.raft_groups.append(group)
+            for _, stream in each_entry(record):
+                if stream.raft_group:
+                    traits.raft_groups.append(stream.raft_group)
                 elif stream.created:
                     traits.streams.append(f"{stream.name} {stream.created.isoformat()}")
         return traits

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from acklake.capture.probes import canary
 from acklake.capture.probes.account import probe_account
 from acklake.capture.probes.progress import Lead, Progress, StreamProgress
-from acklake.capture.snapshot import with_readings
-from acklake.lake.raw import ACKS_FILE, Capture, server_records
+from acklake.capture.snapshot import SnapshotCapture, with_readings
+from acklake.lake.raw import ACKS_FILE
 from acklake.lake.state import all_state, delete_state, get_state, put_state
 from acklake.lake.storage.base import Storage
 from acklake.model.readings import Ack, Reading
@@ -49,8 +49,8 @@ class Probing:
                 acks = [*known.canary_acks, *canary_acks.get(probe.account, ())]
                 known.canary_acks = acks[-canary.KEPT_ACKS :]
 
-    def read(self, capture: Capture) -> Capture:
-        servers = server_records(capture) if self.cluster.probes else []
+    def read(self, capture: SnapshotCapture) -> SnapshotCapture:
+        servers = capture.servers if self.cluster.probes else []
         if not any(server.jsz for server in servers):
             return capture
         acks = cache(self._acks)

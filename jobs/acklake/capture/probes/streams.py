@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from acklake.capture.listing import each_entry, entries
 from acklake.capture.probes.batches import FIRST_WITH_TRACES
 from acklake.capture.probes.identity import Identity
 from acklake.model.readings import State
@@ -69,9 +70,8 @@ class SeenStream:
 
     def has_namesake(self) -> bool:
         """Whether another account has a stream of this name."""
-        accounts = [account for server in self.servers if server.jsz for account in server.jsz.account_details]
-        others = [stream for account in accounts if account.name != self.account for stream in account.stream_detail]
-        return any(stream.name == self.name for stream in others)
+        listed = (each for server in self.servers for each in each_entry(server))
+        return any(entry.name == self.name and account.name != self.account for account, entry in listed)
 
     def why_only_the_leader(self) -> str | None:
         """What keeps each replica from being read by name."""
@@ -112,7 +112,8 @@ def seen_streams(servers: Sequence[ServerRecord], account: str) -> list[SeenStre
     streams: dict[str, SeenStream] = {}
     for server in servers:
         for details in server.jsz.account_details if server.jsz else ():
-            for replica in details.stream_detail if account in (details.name, details.id) else ():
+            for entry in entries(details) if account in (details.name, details.id) else ():
+                replica = entry.stream()
                 stream = streams.setdefault(replica.name, SeenStream(details.name, replica.name, servers=servers))
                 stream.replicas[server.server] = replica
     for mirror in streams.values():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from acklake.capture import jetstream, names, streaming
+from acklake.capture.listing import memberships
 from acklake.capture.saved import audit
 from acklake.capture.saved.pastes.assembly import paste_captures
 from acklake.capture.saved.pastes.paste import Paste
@@ -12,7 +13,7 @@ from acklake.capture.saved.rounds import Round, group_by, into_rounds
 from acklake.capture.saved.saved_file import SavedFile, Sighting, read_saved_file
 from acklake.capture.saved.streaming_pages import streaming_sightings
 from acklake.capture.saved.unread import say_passed_over
-from acklake.capture.snapshot import raft_groups, snapshot_capture
+from acklake.capture.snapshot import snapshot_capture
 from acklake.lake.raw import Capture, Reject
 
 _COMPANION = re.compile(r"healthz|raftz|connz|routez|accountz|truth|readme|\.log\b", re.IGNORECASE)
@@ -92,7 +93,7 @@ def _name_servers(sightings: list[Sighting], saved: list[SavedFile]) -> None:
 def _name_from_path(sighting: Sighting, known: set[str]) -> str:
     path = sighting.path.absolute()
     # The peers that it lists are other servers.
-    listed = {peer.name for group in raft_groups(sighting.record) for peer in group.replicas}
+    listed = {peer for group in memberships(sighting.record) for peer in group.peers}
     if name := names.name_in(path.name, known - listed) or names.name_in(path.parent.name, known - listed):
         return name
     match = _SERVER_IN_FILE_NAME.match(path.name)

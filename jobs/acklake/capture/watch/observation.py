@@ -4,13 +4,13 @@ import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_serializer
 
 from acklake.capture.clusters.parts import Part, domain_of
+from acklake.capture.listing import unpacked
 from acklake.capture.live import Survey
-from acklake.capture.snapshot import packed_lines
+from acklake.capture.snapshot import SnapshotCapture, packed_lines
 from acklake.facts.flatten import EVENTS_FILE, TIPS_FILE, WATCHED_FILE
-from acklake.lake.raw import Capture
 from acklake.model.watching import Event, Tip, WatchedSpan
 
 
@@ -35,8 +35,13 @@ class Observation(BaseModel):
     listened: list[WatchedSpan]
     is_urgent: bool
 
-    def added_to(self, captures: Sequence[Capture], parts: Sequence[Part]) -> list[Capture]:
-        """`parts` has each capture's servers. The first is of the cluster that was asked for."""
+    @field_serializer("survey")
+    def _with_its_streams(self, survey: Survey) -> Survey:
+        return replace(survey, parts=[list(map(unpacked, part)) for part in survey.parts])
+
+    def added_to(self, captures: Sequence[SnapshotCapture]) -> list[SnapshotCapture]:
+        """The first is of the cluster that was asked for."""
+        parts = [capture.servers for capture in captures]
         files: list[dict[str, list[BaseModel]]] = [{EVENTS_FILE: [], WATCHED_FILE: []} for _ in parts]
         tips = [b""] * len(parts)
         homes: dict[str | None, int] = {}

@@ -16,8 +16,9 @@ from acklake.capture.live import ways_in
 from acklake.capture.names import is_unnamed
 from acklake.capture.nats.addresses import Address, each_server
 from acklake.capture.nats.connection import DEFAULT_TIMEOUT_S, Connection
+from acklake.capture.nats.envelopes import inflate
 from acklake.capture.nats.monitoring import NoAnswer, Port, http_session, is_connected
-from acklake.capture.nats.system_account import JSZ, inflate
+from acklake.capture.nats.system_account import GZIP, JSZ
 from acklake.capture.watch.memory import Memory
 from acklake.capture.watch.replies import Envelope, Reply
 from acklake.errors import AcklakeError, FormatError
@@ -138,7 +139,7 @@ class Polling:
                 earlier = (each.get(connection.server_id, 0) for each in self._reached_until[:place])
                 if max(earlier, default=0) < time.monotonic():
                     unanswered_since = unanswered_since or time.monotonic()
-                    await client.publish(JSZ, REQUEST, f"{inbox}.{time.monotonic_ns()}", {"Accept-Encoding": "gzip"})
+                    await client.publish(JSZ, REQUEST, f"{inbox}.{time.monotonic_ns()}", GZIP)
                 elif client.is_closed:
                     return
                 await asyncio.sleep(0.05)  # for the quick replies, which may ask for haste

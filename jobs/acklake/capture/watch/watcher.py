@@ -19,7 +19,7 @@ from acklake.capture.watch.polling import Polling
 from acklake.capture.watch.timing import Timing
 from acklake.capture.watch.trail import Trail
 from acklake.errors import AcklakeError
-from acklake.lake.raw import Capture, server_records
+from acklake.lake.raw import Capture
 from acklake.model.readings import Ack
 from acklake.settings import Cluster
 from acklake.settings.operations import Watch
@@ -180,7 +180,7 @@ async def watching(
         def capture(self, visit: Visit) -> bool:
             observation = visit.observe()
             capture = observation.survey.first_capture(name)
-            receive(observation.added_to([capture], [server_records(capture)])[0])
+            receive(observation.added_to([capture])[0])
             loop.call_soon_threadsafe(has_begun.set)
             return False
 

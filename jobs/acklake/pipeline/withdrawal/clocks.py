@@ -1,7 +1,6 @@
 """Which evidence a wrong clock has dated. It is decided once and recorded, so that it holds after the date."""
 
 import logging
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,11 +8,12 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 
-from acklake.capture.snapshot import median_time
+from acklake.capture.packing import stored_outlines
+from acklake.capture.snapshot import SnapshotCapture, median_time
+from acklake.errors import FormatError
 from acklake.facts.flatten import SNAPSHOT_FILE
-from acklake.lake import raw
 from acklake.lake.head import HeadLost, read_head
-from acklake.lake.raw import Capture, Manifest
+from acklake.lake.raw import Manifest
 from acklake.lake.storage.base import Storage
 from acklake.lake.withdrawn import CLOCKS_MAY_DIFFER, Misdated, Withdrawn, read_withdrawn, update_withdrawn
 from acklake.model.snapshot import ServerRecord
@@ -93,12 +93,12 @@ def notice_on_landing(storage: Storage, manifests: Sequence[Manifest]) -> Withdr
     return read_withdrawn(storage)
 
 
-def caught_up(storage: Storage, capture: Capture) -> Capture:
+def caught_up(storage: Storage, capture: SnapshotCapture) -> SnapshotCapture:
     """A live capture, under its servers' time if both they and the lake's last run show the collector to be behind."""
     last_run = _last_run(storage)
     if not (capture.captured_at and _is_behind(capture.captured_at, last_run)):
         return capture
-    by_servers = median_time(_clocks_of(raw.server_records(capture)).values())
+    by_servers = median_time(_clocks_of(capture.servers).values())
     if not by_servers or _is_behind(by_servers, last_run) or not _is_behind(capture.captured_at, by_servers):
         return capture
     log.warning("This machine's clock is behind, so the capture takes its servers' time, %s.", moment(by_servers))
@@ -116,8 +116,8 @@ def _last_run(storage: Storage) -> datetime | None:
 
 
 def _read_clocks(storage: Storage, capture_id: str) -> dict[str, datetime]:
-    with suppress(OSError, EOFError, ValueError, zlib.error):  # `run` reports a damaged capture
-        return _clocks_of(raw.unpack_records(storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""))
+    with suppress(OSError, FormatError):  # `run` reports a damaged capture
+        return _clocks_of(stored_outlines(storage.read(f"raw/{capture_id}/{SNAPSHOT_FILE}") or b""))
     return {}
 
 
