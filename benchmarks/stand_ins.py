@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import random
 import re
 import textwrap
 import threading
@@ -107,7 +106,7 @@ class StandIns:
         return [self.names[(number + copy) % self.servers] for copy in range(COPIES)]
 
     def _pattern(self, options: Mapping[str, Any], indent: int | None) -> tuple[str, int]:
-        """A format for `_stream`, and how many random numbers it takes. With fewer, a reply would shrink too well."""
+        """A format for `_stream`, and how many scattered numbers it takes. Without them a reply shrinks too well."""
         left_out = {
             *(() if options.get("consumer") else ("consumer_detail", "consumer_raft_groups")),
             *(() if options.get("config") else ("config",)),
@@ -132,7 +131,7 @@ class StandIns:
     def _stream(self, pattern: tuple[str, int], server: str, number: int) -> str:
         hosts, (text, numbers) = self._hosts(number), pattern
         groups = (number * 2_654_435_761 % 2**32, number * 2_246_822_519 % 2**32)
-        noise = [random.getrandbits(29) for _ in range(numbers - len(groups))]
+        noise = [hash((number, place)) % 10**9 for place in range(numbers - len(groups))]
         peers = [host for host in hosts if host != server]
         return text.format(*groups, *noise, number=number, leader=hosts[0], peers=peers, last_seq=1 + groups[0] % 10**6)
 
