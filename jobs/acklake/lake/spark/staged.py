@@ -3,13 +3,14 @@
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
+from acklake.lake.arrow import arrow_schema
 from acklake.lake.schemas import schemas, table_key
 from acklake.lake.storage.base import Storage
 
@@ -25,6 +26,13 @@ def stage(storage: Storage, table: str, content: bytes) -> File:
     stats = json.dumps({"numRecords": pq.read_metadata(pa.BufferReader(content)).num_rows})
     fields = {"size": len(content), "modificationTime": round(time.time() * 1000), "stats": stats, "dataChange": True}
     return {"path": path, "partitionValues": partition} | fields
+
+
+def stage_rows(storage: Storage, table: str, rows: Sequence[Mapping[str, Any]]) -> File:
+    """The driver's own rows, of a table with no partitions. Spark would take longer to plan writing them."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(rows, arrow_schema(table)), sink, store_schema=False)
+    return stage(storage, table, sink.getvalue().to_pybytes())
 
 
 def read_staged(spark: SparkSession, storage: Storage, table: str, files: Sequence[File]) -> DataFrame:

@@ -78,11 +78,10 @@ def ingest(
         has_changes = plan.batch.rounds or plan.ledgers.judged or plan.logs.judged or plan.leaving
         earlier = beside.submit(lambda: materialize(stored("incidents"))) if has_changes else None
         new, of_snapshots, of_files, of_batch = _judge(lake, plan, settings, stored)
-        histories = Histories({}, {}, {})
+        histories = Histories()
         if runs := plan.of_kind("history"):
             log.info("Judging fault-test runs: %s", len(runs))
             histories = judge_histories(spark, storage, runs)
-        new = union_tables([new, histories.small])
         incidents = merged_incidents(earlier.result(), of_snapshots, of_files, plan) if earlier else None
         checkpoints = {cluster: points for cluster, points in (past.checkpoints | of_batch).items() if points}
 
@@ -102,8 +101,8 @@ def ingest(
 
         log.info("Running the suites")
         evidence = Evidence(
-            new=union_tables([new, histories.large]),
-            stored=lambda table: _after(_after(stored(table), changes.get(table)), Change(histories.large.get(table))),
+            new=union_tables([new, histories.tables]),
+            stored=lambda table: _after(_after(stored(table), changes.get(table)), Change(histories.tables.get(table))),
             newest=plan.newest,
             runs=plan.gate.runs if past.suites != digest(expectations) else plan.gate.changed,
             broken=breaches_left(reader.rows(BROKEN_CONTRACTS), work.leaving),

@@ -6,7 +6,7 @@ and the large tables' finished files.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 
 from pyspark.sql import DataFrame, SparkSession
@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from acklake.lake.raw import Manifest
 from acklake.lake.reader import Row
 from acklake.lake.spark.frames import by_partition, materialize, read_text, shuffle_partitions, table_frame
-from acklake.lake.spark.staged import File, read_staged, stage
+from acklake.lake.spark.staged import File, read_staged, stage, stage_rows
 from acklake.lake.storage.base import Storage
 from acklake.model.fault_run import PARSED_FILE, PLAIN_FILES
 from acklake.transforms.histories import history_runs
@@ -34,13 +34,8 @@ WHOLE_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Histories:
-    small: dict[str, DataFrame]
-    files: dict[str, list[File]]  # of the large tables
-    large: dict[str, DataFrame]  # their rows
-
-    @property
-    def tables(self) -> dict[str, DataFrame]:
-        return self.small | self.large
+    files: dict[str, list[File]] = field(default_factory=dict)  # by table, for the commit
+    tables: dict[str, DataFrame] = field(default_factory=dict)  # the same rows, for the suites
 
 
 def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> Histories:
@@ -60,11 +55,11 @@ def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manif
             small[table].append(row | {"capture_id": run_id, "run_id": run_id})
     for row in history_runs.drill_rows(manifests):
         small["drills"].append(row)
-    return Histories(
-        small={table: table_frame(spark, table, rows).coalesce(1) for table, rows in small.items()},
-        files=dict(files),
-        large={table: read_staged(spark, storage, table, staged) for table, staged in files.items()},
-    )
+    tables = {table: read_staged(spark, storage, table, staged) for table, staged in files.items()}
+    for table, rows in small.items():
+        tables[table] = table_frame(spark, table, rows)
+        files[table].append(stage_rows(storage, table, rows))
+    return Histories(dict(files), tables)
 
 
 def _texts(spark: SparkSession, storage: Storage, manifests: list[Manifest]) -> DataFrame:
