@@ -5,16 +5,21 @@ Run it from the checkout: python -m benchmarks.large_fleet [--replicas 100000]
 
 import argparse
 import json
+import subprocess
 import sys
 import tempfile
+import time
 from datetime import UTC, datetime
 from pathlib import Path
+
+import psutil
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from acklake.model.catalogue import STANDING_RULES
 from benchmarks.fleet import INTERVAL, SERVERS, Fleet
 from benchmarks.measuring import acklake, baseline_s
+from benchmarks.memory import peak_megabytes
 
 CONSUMERS_EACH = 1
 FAULTS = 20
@@ -30,7 +35,12 @@ def last_capture_s(replicas: int, faults: int) -> float:
         for numbers in ((0, 1), (2,)):
             for number in numbers:
                 land(FolderStorage(Path(lake)), fleet.capture(number))
-            seconds, _ = acklake("run", "--lake", lake)
+            started = time.monotonic()
+            run = psutil.Popen([sys.executable, "-m", "acklake", "run", "--lake", lake], stdout=subprocess.DEVNULL)
+            megabytes, seconds = peak_megabytes(run), time.monotonic() - started
+            if run.returncode:
+                sys.exit(f"acklake run exited with {run.returncode}.")
+            print(f"captures {numbers} in one run: {megabytes:,.0f} MB resident", flush=True)
         found = json.loads(acklake("sql", ALARMS, "--lake", lake, "--format", "json")[1])
     planted = {(f"S{number}", rule) for number, (rule, _) in fleet.planted.items()}
     alarms = {(row["stream"], row["rule"]) for row in found}

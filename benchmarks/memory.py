@@ -6,6 +6,8 @@ from contextlib import suppress
 import psutil
 
 EVERY_S = 0.1
+# For an instant, a helper that the JVM starts shares its memory, and would count it a second time.
+OLDER_THAN_S = 2
 
 
 def peak_megabytes(process: psutil.Popen) -> float:
@@ -13,6 +15,11 @@ def peak_megabytes(process: psutil.Popen) -> float:
     peak = 0
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+            others = (each for each in process.children(recursive=True) if _age_s(each) > OLDER_THAN_S)
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *others)))
         time.sleep(EVERY_S)
     return peak / 1e6
+
+
+def _age_s(process: psutil.Process) -> float:
+    return float(time.time() - process.create_time())

@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -20,26 +19,24 @@ from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
 from benchmarks.fleet import SERVERS, Fleet
 from benchmarks.measuring import acklake
+from benchmarks.memory import peak_megabytes
 from benchmarks.synthetic_run import PUBLISHED_ACKS, write_run
 from tests.support.spark_cluster import LOOPBACK, spark_cluster
 
 REPLICAS = 100_000
 
 
-def measure(label: str, lake: Path, master: str) -> int:
-    """Returns the driver's most resident bytes, those of its JVM included."""
+def measure(label: str, lake: Path, master: str) -> float:
+    """Returns the driver's most resident megabytes, those of its JVM included."""
     events = Path(tempfile.mkdtemp(dir=lake.parent))
     conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(events), "spark.executor.memory": "2g"}
     conf |= {"spark.eventLog.compress": "false", "spark.eventLog.rolling.enabled": "false"}
     variables = {"ACKLAKE_SPARK_MASTER": master, "ACKLAKE_SPARK_CONF": json.dumps(conf), "ACKLAKE_SPARK_MEMORY": "1g"}
     environment = os.environ | LOOPBACK | variables | {"PYSPARK_PYTHON": sys.executable}
     command = [sys.executable, "-m", "acklake", "run", "--lake", str(lake)]
-    started, peak = time.monotonic(), 0
+    started = time.monotonic()
     driver = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-    while driver.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (driver, *driver.children(recursive=True))))
-        time.sleep(0.2)
+    peak = peak_megabytes(driver)
     if driver.returncode:
         sys.exit(f"acklake run exited with {driver.returncode}.")
     busy = Counter[str]()
@@ -48,16 +45,16 @@ def measure(label: str, lake: Path, master: str) -> int:
             task = json.loads(line)["Task Info"]
             busy[task["Executor ID"]] += task["Finish Time"] - task["Launch Time"]
     shares = " and ".join(f"{each / busy.total():.0%}" for each in busy.values())
-    print(f"{label}: {time.monotonic() - started:.0f} s, executors {shares}, driver {peak / 1e6:,.0f} MB", flush=True)
+    print(f"{label}: {time.monotonic() - started:.0f} s, executors {shares}, driver {peak:,.0f} MB", flush=True)
     return peak
 
 
-def fleet(folder: Path, times: int, master: str) -> int:
+def fleet(folder: Path, times: int, master: str) -> float:
     land(FolderStorage(folder / "lake"), Fleet(times * REPLICAS // (2 * len(SERVERS)), 1).capture(0))
     return measure(f"{times * REPLICAS:,} replicas", folder / "lake", master)
 
 
-def history(folder: Path, times: int, master: str) -> int:
+def history(folder: Path, times: int, master: str) -> float:
     acklake("import", write_run(folder / "store", times * PUBLISHED_ACKS), "--lake", folder / "lake")
     peak = measure(f"{times * PUBLISHED_ACKS:,} acks", folder / "lake", master)
     (verdict,) = json.loads(acklake("sql", "FROM run_verdicts", "--lake", folder / "lake", "--format", "json")[1])

@@ -14,7 +14,7 @@ settings = plan()
     description="Land one capture of each NATS cluster that is not being watched. Triggered by hand, it takes all.",
     # More than one, so that a cluster whose task hangs or retries never holds up the others' next capture.
     max_active_runs=4,
-    **dag_options(timeout=timedelta(minutes=2), retries=1, retry_delay=timedelta(seconds=20)),
+    **dag_options(timeout=timedelta(minutes=4), retries=1, retry_delay=timedelta(seconds=20)),
 )
 def acklake_snapshots() -> None:
     """Needs no Spark. A silent server is recorded as silent, and fails no task. The past cannot be backfilled."""
