@@ -6,6 +6,7 @@ Run it from the checkout: python -m benchmarks.histories
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from benchmarks.synthetic_run import PUBLISHED_ACKS, write_run
 
 SMALL_ACKS = 2000
 MANY_RUNS = 200
+ROUNDS = 3
 
 
 def output_of(*command: str | Path, lake: str = "") -> str:
@@ -36,12 +38,20 @@ def whole_job(evidence: Path) -> tuple[Cost, list[dict[str, object]]]:
         return cost, json.loads(output_of(acklake, "sql", "FROM run_verdicts", "--format", "json", lake=lake))
 
 
+def median(costs: list[Cost]) -> Cost:
+    return Cost(statistics.median(each.cpu_s for each in costs), statistics.median(each.wall_s for each in costs))
+
+
 def compare(run: Path, small: Path) -> tuple[Cost, Cost]:
-    """Print the job's cost beside the yardstick's. Returns it, and the fixed cost."""
-    with measured() as yardstick:
-        expected = json.loads(output_of(sys.executable, plain_checker.__file__, run))
-    fixed, _ = whole_job(small)
-    whole, (verdict,) = whole_job(run)
+    """Print the job's cost beside the yardstick's, as medians. Returns it, and the fixed cost."""
+    rounds = []
+    for _round in range(ROUNDS):
+        with measured() as yardstick:
+            expected = json.loads(output_of(sys.executable, plain_checker.__file__, run))
+        fixed, _ = whole_job(small)
+        whole, (verdict,) = whole_job(run)
+        rounds.append((yardstick, fixed, whole))
+    yardstick, fixed, whole = (median(list(costs)) for costs in zip(*rounds, strict=True))
     if wrong := [name for name in expected.keys() & verdict.keys() if expected[name] != verdict[name]]:
         sys.exit(f"acklake and the yardstick disagree on {', '.join(wrong)}.")
     megabytes = (run / "history.edn").stat().st_size / 1e6

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 # Below this much raw input a run is over before generated code pays for itself.
 SMALL_INPUT_BYTES = 20_000_000
-# And below this much, before the JVM's optimising compiler does.
+# And below this much, before the JVM's optimising compiler and parallel collector do.
 LARGE_INPUT_BYTES = 500_000_000
 INPUT_BYTES_PER_PARTITION = 128 << 20
 
@@ -156,7 +156,7 @@ def _is_on_s3(storage: Storage | None) -> bool:
 
 
 def _jvm_flags(input_bytes: int) -> str:
-    collector = "-XX:+UseSerialGC" if input_bytes < SMALL_INPUT_BYTES else "-XX:+UseParallelGC"
+    collector = "-XX:+UseSerialGC" if input_bytes < LARGE_INPUT_BYTES else "-XX:+UseParallelGC"
     compiler = QUICK_COMPILER if input_bytes < LARGE_INPUT_BYTES else OPTIMISING_COMPILER
     # Touching a fresh heap page by page is a tenth of a short run. Only Linux's JVM knows the flag.
     pages = "-XX:+UseTransparentHugePages" if sys.platform == "linux" else ""

@@ -28,11 +28,11 @@ def stage(storage: Storage, table: str, content: bytes) -> File:
     return {"path": path, "partitionValues": partition} | fields
 
 
-def stage_rows(storage: Storage, table: str, rows: Sequence[Mapping[str, Any]]) -> File:
+def stage_rows(storage: Storage, table: str, rows: Sequence[Mapping[str, Any]]) -> list[File]:
     """The driver's own rows, of a table with no partitions. Spark would take longer to plan writing them."""
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, arrow_schema(table)), sink, store_schema=False)
-    return stage(storage, table, sink.getvalue().to_pybytes())
+    return [stage(storage, table, sink.getvalue().to_pybytes())] if rows else []
 
 
 def read_staged(spark: SparkSession, storage: Storage, table: str, files: Sequence[File]) -> DataFrame:

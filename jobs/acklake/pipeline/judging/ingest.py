@@ -10,14 +10,16 @@ from pyspark.sql import DataFrame, SparkSession
 from acklake.lake.head import Checkpoint, Head
 from acklake.lake.lease import Lease
 from acklake.lake.raw import Manifest, inbox
-from acklake.lake.reader import Reader
+from acklake.lake.reader import Reader, Row
 from acklake.lake.schemas import schemas
 from acklake.lake.spark.checkpoints import STATE_FORMAT, delete_unused, save_states, thinned
 from acklake.lake.spark.frames import materialize, table_frame
 from acklake.lake.spark.session import spark_errors, start_spark
+from acklake.lake.spark.staged import stage_rows
 from acklake.lake.spark.transaction import EVERYTHING, Change, Transaction, of_captures
 from acklake.lake.storage.base import Storage
 from acklake.pipeline.judging.batch import Batch
+from acklake.pipeline.judging.bookkeeping import bookkeeping_rows
 from acklake.pipeline.judging.in_process import as_tables
 from acklake.pipeline.judging.incidents import merged_incidents
 from acklake.pipeline.judging.latest import breaches_left, void_validations
@@ -111,13 +113,11 @@ def ingest(
         results = run_suites(expectations, evidence, lake.id)
         writing.result()
         void = void_validations(results, plan.gate, None if from_scratch else reader, has_shrunk=bool(plan.leaving))
-        validations = Change(table_frame(spark, "validations", results), void)
-        if work.is_erasing:
-            validations = Change(_after(lake.read("validations").drop(*QUOTING), validations), EVERYTHING)
-        lake.write({"validations": validations})
+        lake.write({"validations": _validations(lake, results, void, is_erasing=work.is_erasing)})
         lake.create_missing_tables(but=["captures"] if captures else [])
-        # Last, so that whoever reads the Delta tables directly can take it as the list of whole captures.
-        lake.write({"captures": captures} if captures else {})
+        if captures:  # last, so that whoever reads the Delta tables directly can take it as the list of whole captures
+            listed = bookkeeping_rows(plan.manifests).get("captures", [])
+            lake.write({"captures": Change(None, captures.replacing, stage_rows(storage, "captures", listed))})
         lake.compact_now_and_then()
         gate = {"latest_runs": plan.gate.runs, "run_arrivals": plan.gate.arrivals}
         lake.commit(checkpoints=checkpoints, suites=digest(expectations), **gate)
@@ -185,6 +185,13 @@ def _changes(spark: SparkSession, new: Mapping[str, DataFrame], plan: Plan, *, f
         for table, rows in new.items()
         if table in replacing or not is_known_empty(rows)
     }
+
+
+def _validations(lake: Transaction, results: list[Row], void: str | None, *, is_erasing: bool) -> Change:
+    if not is_erasing:
+        return Change(None, void, stage_rows(lake.storage, "validations", results))
+    fresh = Change(table_frame(lake.spark, "validations", results), void)
+    return Change(_after(lake.read("validations").drop(*QUOTING), fresh), EVERYTHING)
 
 
 def _after(before: DataFrame, change: Change | None) -> DataFrame:

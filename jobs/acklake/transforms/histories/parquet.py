@@ -25,6 +25,11 @@ FEW_VALUES = [
     "attempts",
 ]
 RISING = ["index", "time_ns", "invoked_ns", "completed_ns", "counter"]
+COMPACT = {
+    "use_dictionary": FEW_VALUES,
+    "column_encoding": dict.fromkeys(RISING, "DELTA_BINARY_PACKED"),
+    "compression": "zstd",
+}
 
 
 class Files:
@@ -50,7 +55,6 @@ class Files:
         rows, sink = pa.concat_tables([self._schema.empty_table(), *self._parts]), pa.BufferOutputStream()
         self._parts, self._bytes = [], 0
         if len(rows):
-            encodings = {"use_dictionary": FEW_VALUES, "column_encoding": dict.fromkeys(RISING, "DELTA_BINARY_PACKED")}
-            pq.write_table(rows, sink, write_statistics=["capture_id", "run_id"], store_schema=False, **encodings)
+            pq.write_table(rows, sink, write_statistics=["capture_id", "run_id"], store_schema=False, **COMPACT)
             # Any bucket will do, so long as they do not all get the same.
             yield Piece("", sink.tell() % 1000, self._table, sink.getvalue().to_pybytes())

@@ -1,6 +1,7 @@
 """What passes between the stages that judge a history. Executors import this, so it needs only pyarrow."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -53,14 +54,27 @@ class Run(NamedTuple):
 
 
 def packed(rows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
+    """The JVM copies it many times over, so numbers are narrowed where they fit."""
+    rows, sink = pa.table(list(map(_narrowed, rows.columns)), rows.column_names), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as writer:
         writer.write_table(rows)
     return bytes(sink.getvalue())
 
 
+def _narrowed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    for kind in (pa.int16(), pa.int32()) if column.type == pa.int64() else ():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(kind)
+    return column
+
+
 def unpacked(content: bytes) -> pa.Table:
     return pa.ipc.open_stream(content).read_all()
+
+
+def joined(schema: pa.Schema, parts: list[pa.Table]) -> pa.Table:
+    """With the schema's columns and their full width again."""
+    return pa.concat_tables([schema.empty_table(), *parts], promote_options="permissive")
 
 
 def mapped(values: Any, function: Callable[[Any], Any], kind: pa.DataType) -> Any:

@@ -115,10 +115,7 @@ def _numbers(messages: pa.Array) -> dict[str, Any]:
 def _plain_publishes(ops: dict[str, Any]) -> Parts:
     ops |= _numbers(pc.ascii_trim(ops["value"], '"'))
     ops["stage"] = mapped(ops["type"], lambda kind: STAGES.get(kind, FAILED), pa.int8())
-    yield (
-        "publishes",
-        pa.table([ops.get(each.name, pa.nulls(len(ops["index"]), each.type)) for each in PUBLISHES], PUBLISHES),
-    )
+    yield "publishes", pa.table({name: ops[name] for name in PUBLISHES.names if name in ops})
 
 
 def _plain_fetches(ops: dict[str, Any]) -> Parts:

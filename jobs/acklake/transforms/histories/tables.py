@@ -58,7 +58,7 @@ def judge_histories(spark: SparkSession, storage: Storage, manifests: list[Manif
     tables = {table: read_staged(spark, storage, table, staged) for table, staged in files.items()}
     for table, rows in small.items():
         tables[table] = table_frame(spark, table, rows)
-        files[table].append(stage_rows(storage, table, rows))
+        files[table] += stage_rows(storage, table, rows)
     return Histories(dict(files), tables)
 
 

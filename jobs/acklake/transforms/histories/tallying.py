@@ -40,11 +40,10 @@ def tally_pieces(runs: Mapping[str, Run], batches: Iterable[pa.RecordBatch]) -> 
 
 
 def _judged(run: Run, parts: Mapping[str, list[pa.Table]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    no_reads = pa.schema(dict.fromkeys(MESSAGE, LONG) | dict.fromkeys(run.holders, pa.bool_())).empty_table()
-    sent = _publishes(pa.concat_tables([PUBLISHES.empty_table(), *parts["publishes"]]))
-    read = shapes.merged_reads(pa.concat_tables([no_reads, *parts["reads"]]), run).sort_by(
-        [(name, "ascending") for name in MESSAGE]
-    )
+    of_reads = pa.schema(dict.fromkeys(MESSAGE, LONG) | dict.fromkeys(run.holders, pa.bool_()))
+    sent = _publishes(shapes.joined(PUBLISHES, parts["publishes"]))
+    read = shapes.merged_reads(shapes.joined(of_reads, parts["reads"]), run)
+    read = read.sort_by([(name, "ascending") for name in MESSAGE])
     yield "publish_acks", _ack_rows(sent, run)
     for holder, server in zip(run.holders, run.nodes, strict=False):
         yield "replica_contents", _ranges(read.select(MESSAGE).filter(read[holder]), server)
