@@ -9,6 +9,7 @@ from acklake.errors import AcklakeError
 from acklake.pipeline.results import open_reader
 from acklake.settings import Settings
 from acklake.status.overview import read_overview
+from acklake.status.scope import Query
 from tests.support.made_up import HOSTILE, MadeUpLake, ago
 
 
@@ -42,3 +43,8 @@ def test_a_subquery_that_is_written_out_selects_the_same_rows(wanted):
         lake.capture(cluster)
     query = "SELECT cluster FROM captures WHERE cluster IN (/* few */ SELECT cluster FROM captures WHERE cluster = $it)"
     assert lake.reader().result(query, {"it": wanted})[1] == [(wanted,)] * (wanted != "absent")
+
+
+def test_the_mark_means_nothing_in_a_string():
+    name = "it's IN (/* few */ SELECT 1)"
+    assert MadeUpLake().reader().result(Query("SELECT $name", {"name": name}).text)[1] == [(name,)]

@@ -35,7 +35,8 @@ MOST_THREADS_WITHIN_LIMIT = 4
 MOST_CAPTURES_HELD = 1_000_000  # about 100 MB
 EXPLAIN = re.compile(r"\s*explain\s+(analy[sz]e\s+|\([\w\s,]*\)\s*)?", re.IGNORECASE)
 # Only constants reach Arrow, where they skip files. So a subquery that is marked thus is run first, and written out.
-FEW_VALUES = re.compile(r"IN \(/\* few \*/((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+# The first two branches pass over comments and strings.
+FEW_VALUES = re.compile(r"--.*|'[^']*'|IN \(/\* few \*/((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
 PARAMETER = re.compile(r"\$([a-z_]+)")
 NO_SUCH_TABLE = re.compile(r"Table with name (.+?) does not exist")
 
@@ -133,6 +134,8 @@ class Reader:
 
     def _with_constants(self, query: str, parameters: Mapping[str, Any]) -> str:
         def written_out(few: re.Match[str]) -> str:
+            if few[1] is None:
+                return few[0]
             texts = f"SELECT DISTINCT value::VARCHAR FROM ({few[1]}) AS few (value) WHERE value IS NOT NULL"
             values = [exp.convert(text).sql("duckdb") for (text,) in self.result(texts, parameters)[1]]
             return f"IN ({', '.join(values)})" if values else "IN (SELECT NULL WHERE false)"
