@@ -5,7 +5,8 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -181,16 +182,25 @@ def _type(column: Column) -> str:
 def _rows_of(storage: Storage, table: str, version: int) -> Any:
     """Nearly every query joins `captures`, and each would fetch the small files of the day's runs again."""
     rows = dataset(storage, table, version)
-    return rows.to_table() if table == "captures" and rows.count_rows() <= MOST_CAPTURES_HELD else rows
+    with _explained(storage, table):
+        return rows.to_table() if table == "captures" and rows.count_rows() <= MOST_CAPTURES_HELD else rows
 
 
 def dataset(storage: Storage, table: str, version: int) -> Any:
     from deltalake import DeltaTable  # slow to import, and an empty lake does not need it
-    from deltalake.exceptions import DeltaError
 
-    uri = storage.uri(table_key(table))
-    try:
+    with _explained(storage, table):
+        uri = storage.uri(table_key(table))
         return DeltaTable(uri, version=version, storage_options=storage.delta_options()).to_pyarrow_dataset()
-    except (DeltaError, OSError) as error:
-        cause = str(error).splitlines()[0]
+
+
+@contextmanager
+def _explained(storage: Storage, table: str) -> Iterator[None]:
+    from deltalake.exceptions import DeltaError
+    from pyarrow import ArrowException
+
+    try:
+        yield
+    except (DeltaError, ArrowException, OSError) as error:
+        uri, cause = storage.uri(table_key(table)), str(error).splitlines()[0].rstrip(".")
         raise AcklakeError(f"Cannot read {uri}: {cause}. If damaged, delete it and run `acklake rebuild`.") from None

@@ -86,9 +86,10 @@ class TestRealServers:
 
         async def flood(connection):
             for _ in range(5000):
-                if hang_ups(tight) == before:
-                    await connection.publish("flood", bytes(MAX_PAYLOAD))
-                    await connection.flush()
+                if hang_ups(tight) > before:
+                    return  # a client that goes on not reading is counted again, at the write deadline
+                await connection.publish("flood", bytes(MAX_PAYLOAD))
+                await connection.flush()
 
         before = hang_ups(tight)
         monkeypatch.setattr(system_account._WayIn, "_ask", flooded)
