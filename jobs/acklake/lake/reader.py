@@ -52,6 +52,7 @@ class Reader:
         self._load = load
         self._state = state
         self._known: set[str] = set()
+        self._few: dict[str, list[str]] = {}  # by subquery
         threads = min(os.cpu_count() or 1, MOST_THREADS_WITHIN_LIMIT)
         limits: dict[str, Any] = {"memory_limit": f"{memory_mb}MB", "threads": threads} if memory_mb else {}
         self._db = duckdb.connect(config=NO_EXTRAS | limits)
@@ -138,8 +139,9 @@ class Reader:
             if few[1] is None:
                 return few[0]
             texts = f"SELECT DISTINCT value::VARCHAR FROM ({few[1]}) AS few (value) WHERE value IS NOT NULL"
-            values = [exp.convert(text).sql("duckdb") for (text,) in self.result(texts, parameters)[1]]
-            return f"IN ({', '.join(values)})" if values else "IN (SELECT NULL WHERE false)"
+            if (key := repr((texts, _used_by(texts, parameters)))) not in self._few:
+                self._few[key] = [exp.convert(text).sql("duckdb") for (text,) in self.result(texts, parameters)[1]]
+            return f"IN ({', '.join(self._few[key]) or 'SELECT NULL WHERE false'})"
 
         return FEW_VALUES.sub(written_out, query)
 

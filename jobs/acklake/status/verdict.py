@@ -16,9 +16,12 @@ LEVELS = ("ok", "warning", "unknown", "critical")
 UNKNOWN_CAUSES = ("stale", "unanswered", "unchecked", "misdated")
 EXIT_CODES = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 NAMED_STREAMS = 3
-DRILL_VERDICTS = (
-    "SELECT verdict FROM validations WHERE scope = 'drills' QUALIFY validated_at = max(validated_at) OVER ()"
-)
+# The subquery is that of `latest_validations`, so the log is scanned once for both.
+DRILL_VERDICTS = """
+SELECT verdict FROM validations
+WHERE scope = 'drills' AND validated_at IN (/* few */ SELECT max(validated_at) FROM validations GROUP BY scope)
+QUALIFY validated_at = max(validated_at) OVER ()
+"""
 # The clusters that were ever collected live: when that last was, and the first import that is newer.
 COLLECTED = """
 SELECT cluster, collected_at, min(captured_at) FILTER (captured_at > collected_at) AS imported_from
