@@ -53,6 +53,8 @@ def add_earlier_days(days: int) -> None:
                     rows = rows.limit(1).withColumns(
                         {"resolved_at": rows["last_seen_at"], "ended_by": rows["shown_by"]}
                     )
+                if name == "validations":  # those of one run
+                    rows = rows.join(rows.select("validation_id").limit(1), "validation_id")
                 copies = rows.selectExpr("*", f"explode(sequence(1, {days - 1})) AS back")
                 copies = copies.selectExpr("*", f"explode(sequence(1, {each_day.get(name, 1)})) AS copy")
                 copies = copies.selectExpr(*(_moved_back(c.name, c.type) for c in schema.columns))
