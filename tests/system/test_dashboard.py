@@ -45,6 +45,8 @@ def test_the_overview_gives_the_verdict_filters_and_shows_its_sql(page, demo):
 
     pick(page, "Clusters", "power-cut-sync-always")
     expect(main.locator("h1")).to_have_text("Ok: 3 of 3 servers seen")
+    # The banner comes first. A popover that is opened before its panel is drawn anew closes again.
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
     main.get_by_role("button", name="SQL").first.click()
     expect(page.get_by_test_id("stPopoverBody")).to_contain_text("list_contains(['power-cut-sync-always'], cluster)")
 
