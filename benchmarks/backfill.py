@@ -6,7 +6,6 @@ Run it from the checkout: python -m benchmarks.backfill [--days 30] [--streams 1
 import argparse
 import json
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,7 +15,6 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
-import psutil
 
 from benchmarks.measuring import acklake, adopt_orphans, measured
 from benchmarks.memory import peak_megabytes
@@ -83,10 +81,7 @@ def serve(streams: int) -> str:
 def cost_of(*arguments: str) -> tuple[float, float]:
     """CPU seconds, and the most resident megabytes that the command and its JVM had together."""
     with measured() as cost:
-        process = psutil.Popen([Path(sys.executable).with_name("acklake"), *arguments], stdout=subprocess.DEVNULL)
-        peak = peak_megabytes(process)
-    if process.returncode:
-        sys.exit(f"acklake {arguments[0]} exited with {process.returncode}.")
+        peak = peak_megabytes(*arguments)
     return cost.cpu_s, peak
 
 

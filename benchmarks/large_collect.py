@@ -6,15 +6,12 @@ Run it from the checkout: python -m benchmarks.large_collect [--replicas 100000]
 import argparse
 import gzip
 import resource
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from acklake.facts.flatten import SNAPSHOT_FILE, Snapshot, flatten
 from acklake.facts.rows import ConsumerRow, ReplicaRow, ServerRow
@@ -32,13 +29,9 @@ class Cost(NamedTuple):
 
 def collect(arguments: list[str], lake: Path) -> Cost:
     """The stand-ins' own time is not counted."""
-    command = [Path(sys.executable).with_name("acklake"), "collect", *arguments, "--lake", lake]
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    megabytes = peak_megabytes(process)
+    megabytes = peak_megabytes("collect", *arguments, "--lake", lake)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if process.returncode:
-        sys.exit(f"acklake collect exited with {process.returncode}.")
     cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return Cost(cpu_s, time.monotonic() - start, megabytes)
 

@@ -5,14 +5,11 @@ Run it from the checkout: python -m benchmarks.large_fleet [--replicas 100000]
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-
-import psutil
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
@@ -36,10 +33,7 @@ def last_capture_s(replicas: int, faults: int) -> float:
             for number in numbers:
                 land(FolderStorage(Path(lake)), fleet.capture(number))
             started = time.monotonic()
-            run = psutil.Popen([sys.executable, "-m", "acklake", "run", "--lake", lake], stdout=subprocess.DEVNULL)
-            megabytes, seconds = peak_megabytes(run), time.monotonic() - started
-            if run.returncode:
-                sys.exit(f"acklake run exited with {run.returncode}.")
+            megabytes, seconds = peak_megabytes("run", "--lake", lake), time.monotonic() - started
             print(f"captures {numbers} in one run: {megabytes:,.0f} MB resident", flush=True)
         found = json.loads(acklake("sql", ALARMS, "--lake", lake, "--format", "json")[1])
     planted = {(f"S{number}", rule) for number, (rule, _) in fleet.planted.items()}

@@ -5,15 +5,11 @@ Run it from the checkout: python -m benchmarks.scale_out
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-
-import psutil
 
 from acklake.lake.raw import land
 from acklake.lake.storage.base import FolderStorage
@@ -32,13 +28,9 @@ def measure(label: str, lake: Path, master: str) -> float:
     conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(events), "spark.executor.memory": "2g"}
     conf |= {"spark.eventLog.compress": "false", "spark.eventLog.rolling.enabled": "false"}
     variables = {"ACKLAKE_SPARK_MASTER": master, "ACKLAKE_SPARK_CONF": json.dumps(conf), "ACKLAKE_SPARK_MEMORY": "1g"}
-    environment = os.environ | LOOPBACK | variables | {"PYSPARK_PYTHON": sys.executable}
-    command = [sys.executable, "-m", "acklake", "run", "--lake", str(lake)]
+    variables |= LOOPBACK | {"PYSPARK_PYTHON": sys.executable}
     started = time.monotonic()
-    driver = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-    peak = peak_megabytes(driver)
-    if driver.returncode:
-        sys.exit(f"acklake run exited with {driver.returncode}.")
+    peak = peak_megabytes("run", "--lake", lake, variables=variables)
     busy = Counter[str]()
     for line in next(events.glob("app-*")).read_text().splitlines():
         if line.startswith('{"Event":"SparkListenerTaskEnd"'):
