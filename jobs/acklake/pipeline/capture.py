@@ -115,7 +115,7 @@ def look(storage: Storage, target: Target) -> Capture:
     return look_at_domains(storage, target)[0]
 
 
-def look_at_domains(storage: Storage, target: Target) -> list[Capture]:
+def look_at_domains(storage: Storage, target: Target) -> list[SnapshotCapture]:
     """Captures that are not landed yet, the target's own first, for a storage that is thrown away afterwards."""
     probing = Probing(storage, target.name, target.cluster)
     survey = survey_servers(target.cluster, named=target.name is not None)

@@ -15,7 +15,8 @@ from datetime import tzinfo
 from pathlib import Path
 
 from acklake.capture.histories.jepsen import RunOptions
-from acklake.lake.raw import Capture, Manifest, server_records
+from acklake.capture.snapshot import SnapshotCapture
+from acklake.lake.raw import Capture, Manifest
 from acklake.lake.reader import Row
 from acklake.lake.storage.base import FolderStorage, Storage
 from acklake.model.logs import LOG_PREFIX
@@ -109,13 +110,15 @@ def check(
         return _result(tables, {row["incident_id"]: row["resolved_at"] for row in incidents}, manifests, settings)
 
 
-def _watch(storage: Storage, target: Target, first: list[Capture], rounds: int, interval_s: float) -> Iterator[Capture]:
+def _watch(
+    storage: Storage, target: Target, first: list[SnapshotCapture], rounds: int, interval_s: float
+) -> Iterator[Capture]:
     looks = [first]
     for _ in range(rounds - 1):
         time.sleep(interval_s)
         looks.append(look_at_domains(storage, target))
     # A round in which every server was silent could not learn the cluster's name.
-    named = next((own for own, *_ in looks if any(server.jsz for server in server_records(own))), first[0])
+    named = next((own for own, *_ in looks if any(server.jsz for server in own.servers)), first[0])
     for own, *leaves in looks:
         yield replace(own, cluster=named.cluster)
         yield from leaves
